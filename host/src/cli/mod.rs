@@ -1,0 +1,62 @@
+//! The command line. docs/cli.md is its manual.
+
+mod args;
+mod check;
+mod ledger;
+mod output;
+mod run;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde_json::json;
+
+use self::args::{Cli, Command};
+use self::output::Output;
+use crate::host::{Error, ErrorKind};
+
+/// Whether the agent, the tests or the verification went well. An error is bad usage or input.
+type Finished = anyhow::Result<bool>;
+
+/// Runs the command line, and gives the exit status.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    // One run at a time needs one thread, and starts sooner on it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli, output))) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            report(&error, output);
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn dispatch(cli: Cli, output: Output) -> Finished {
+    let source = cli.source();
+    match cli.command {
+        Command::Run(args) => run::run(source, args, output).await,
+        Command::Apply(args) => run::apply(source, args, output).await,
+        Command::Check(_) => check::check(source, output).await,
+        Command::Query(args) => check::query(source, args, output).await,
+        Command::Test(args) => check::test(source, args, output).await,
+        Command::Log(args) => ledger::log(source, args, output).await,
+        Command::Show(args) => ledger::show(source, args, output).await,
+        Command::Verify(args) => ledger::verify(source, args, output).await,
+    }
+}
+
+fn report(error: &anyhow::Error, output: Output) {
+    let message = format!("{error:#}");
+    if output.json {
+        let ours = error.downcast_ref::<Error>();
+        let kind = ours.map_or(ErrorKind::Input, Error::kind);
+        let problems: Vec<_> =
+            ours.iter().flat_map(|error| &error.diagnostics).map(|found| found.to_json()).collect();
+        output.object(&json!({"error": {"kind": kind, "message": message, "problems": problems}}));
+    }
+    output::note(&format!("error: {message}"));
+}

@@ -1,0 +1,66 @@
+//! The tree that the checker builds and the evaluator walks.
+
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::arithmetic::Arithmetic;
+use super::functions::Function;
+use crate::value::{Rounding, Text, Type, Value};
+
+#[derive(Debug)]
+pub(super) struct Node {
+    pub op: Op,
+    /// Its source, which names it in an error and as a figure.
+    pub text: Text,
+    /// Whether a check records its value.
+    pub figure: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Op {
+    Const(Value),
+    Slot(usize),
+    /// A variable of `each` or of a macro, counted from the outermost.
+    Local(usize),
+    Field(Box<Node>, Text),
+    Index(Box<[Node; 2]>),
+    List(Vec<Node>),
+    Record(Arc<Vec<Text>>, Vec<Node>),
+    /// See [`Type::widen`].
+    Widen(Box<Node>, Type),
+    Not(Box<Node>),
+    And(Box<[Node; 2]>),
+    Or(Box<[Node; 2]>),
+    If(Box<[Node; 3]>),
+    IsNull(Box<Node>),
+    Equal(Box<[Node; 2]>),
+    /// True when the operands order in a way that the function accepts.
+    Order(fn(std::cmp::Ordering) -> bool, Box<[Node; 2]>),
+    In(Box<[Node; 2]>),
+    Arithmetic(Arithmetic, Box<[Node; 2]>),
+    /// A dividend, a divisor and a scale.
+    Round(Box<[Node; 3]>, Rounding),
+    Matches(Box<Node>, Regex),
+    Call(Function, Vec<Node>),
+    Loop(Box<Loop>),
+}
+
+#[derive(Debug)]
+pub(super) struct Loop {
+    pub kind: LoopKind,
+    pub list: Node,
+    /// The middle argument of `list.map(x, keep, value)`.
+    pub keep: Option<Node>,
+    pub body: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum LoopKind {
+    All,
+    Exists,
+    ExistsOne,
+    Filter,
+    Map,
+    SortBy,
+}

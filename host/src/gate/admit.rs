@@ -1,0 +1,92 @@
+//! The stages that need no database: limits, the allowlist, and the schema of the args.
+
+use serde_json::json;
+
+use super::Stage;
+use crate::policy::Policy;
+use crate::value::{Json, Text, Value, clip, sha256, suggest};
+
+/// A proposal as it arrived. Nothing in it is trusted.
+pub(crate) struct Proposed {
+    pub action: String,
+    pub args: String,
+    /// Why the line that it came in is no proposal at all. `args` is then the whole line.
+    malformed: Option<String>,
+}
+
+impl Proposed {
+    pub fn new(action: String, args: String) -> Self {
+        Self { action, args, malformed: None }
+    }
+
+    /// Reads one line of a proposals file.
+    pub fn from_line(line: &str) -> Self {
+        Self::envelope(line).unwrap_or_else(|why| {
+            let why = format!(r#"a proposal is {{"action": "…", "args": {{…}}}}, but {why}"#);
+            Self { action: String::new(), args: line.to_owned(), malformed: Some(why) }
+        })
+    }
+
+    fn envelope(line: &str) -> Result<Self, String> {
+        let fields = match Json::parse(line) {
+            Ok(Json::Object(fields)) => fields,
+            Ok(other) => return Err(format!("this line is {}", other.kind())),
+            Err(error) if error.is_data() => return Err(format!("this line has a {error}")),
+            Err(error) => {
+                return Err(format!("this line is not valid JSON (column {})", error.column()));
+            }
+        };
+        if let Some(key) = fields.keys().find(|key| !matches!(key.as_str(), "action" | "args")) {
+            return Err(format!("this line has an unknown key `{}`", clip(key, 64)));
+        }
+        match fields.get("action").map(|action| Json::parse(action.get())) {
+            Some(Ok(Json::String(action))) => {
+                Ok(Self::new(action, fields.get("args").map_or("{}", |args| args.get()).to_owned()))
+            }
+            _ => Err("this line has no string for `action`".to_owned()),
+        }
+    }
+
+    /// The exact text, for the ledger. Past a size, only its hash: refusing must stay cheap.
+    pub(super) fn as_sent(&self) -> String {
+        const MAX_KEPT: usize = 64 << 10;
+        let keep = |text: &str| match text.len() {
+            ..=MAX_KEPT => json!(text),
+            bytes => json!({"bytes": bytes, "sha256": sha256(text)}),
+        };
+        json!({"sent": {"action": keep(&self.action), "args": keep(&self.args)}}).to_string()
+    }
+}
+
+/// The action's name and its typed args. `number` counts the run's proposals, this one included.
+pub(super) fn admit(
+    policy: &Policy,
+    proposed: &Proposed,
+    number: usize,
+) -> Result<(Text, Value), (Stage, String)> {
+    let limits = &policy.settings.limits;
+    if number > limits.proposals {
+        return Err((
+            Stage::Limit,
+            format!("a run may make at most {} proposals (`limits.proposals`)", limits.proposals),
+        ));
+    }
+    if proposed.action.len() + proposed.args.len() > limits.message {
+        return Err((
+            Stage::Limit,
+            format!("a proposal may be at most {} bytes (`limits.message`)", limits.message),
+        ));
+    }
+    if let Some(why) = &proposed.malformed {
+        return Err((Stage::Schema, why.clone()));
+    }
+    let Some((name, action)) = policy.menu().find(|(name, _)| ***name == *proposed.action) else {
+        let help = suggest(&proposed.action, policy.menu().map(|(name, _)| name));
+        return Err((
+            Stage::Allowlist,
+            format!("`{}` is not an allowed action: {help}", clip(&proposed.action, 64)),
+        ));
+    };
+    let args = action.args.read("args", &proposed.args).map_err(|why| (Stage::Schema, why))?;
+    Ok((name.clone(), args))
+}

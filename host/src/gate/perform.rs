@@ -1,0 +1,69 @@
+//! Making a passed proposal's effects: all of them or none.
+
+use serde::Serialize;
+
+use crate::policy::{Env, Passed, Step};
+use crate::store::{Cap, Connection, Result, StoreError};
+use crate::value::Value;
+
+/// One statement that ran, for the ledger. Its text is in the policy.
+#[derive(Serialize)]
+pub(super) struct Performed {
+    effect: usize,
+    values: Vec<Value>,
+    rows: i64,
+}
+
+/// What was done and the action's `result`, or why nothing was.
+type Done = std::result::Result<(Vec<Performed>, Option<Value>), String>;
+
+pub(super) fn perform(
+    connection: &mut dyn Connection,
+    passed: &Passed<'_>,
+    env: &mut Env,
+    cap: Cap,
+) -> Result<Done> {
+    let steps = match env.plan(passed) {
+        Ok(steps) => steps,
+        Err(why) => return Ok(Err(why)),
+    };
+    connection.own("SAVEPOINT effects", &[])?;
+    let performed = steps.iter().map(|step| {
+        run(connection, step, env, cap).map_err(|error| match error {
+            StoreError::Refused(why) => {
+                StoreError::Refused(format!("effect {}: {why}", step.number))
+            }
+            other => other,
+        })
+    });
+    let done = match performed.collect::<Result<Vec<_>>>() {
+        Ok(performed) => env
+            .result(passed)
+            .map(|result| (performed, result))
+            .map_err(|error| format!("`result`: {error}")),
+        Err(StoreError::Refused(why)) => Err(why),
+        Err(error) => return Err(error),
+    };
+    if done.is_err() {
+        connection.own("ROLLBACK TO effects", &[])?;
+    }
+    connection.own("RELEASE effects", &[])?;
+    Ok(done)
+}
+
+fn run(
+    connection: &mut dyn Connection,
+    step: &Step<'_>,
+    env: &mut Env,
+    cap: Cap,
+) -> Result<Performed> {
+    let values = env.step_params(step).map_err(|error| StoreError::Refused(error.to_string()))?;
+    let (rows, returned) = connection.change(step.statement(), &values, cap)?;
+    if let Some(expected) = step.rows.filter(|expected| *expected != rows) {
+        return Err(StoreError::Refused(format!(
+            "it changed {rows} rows, and `rows` says {expected}"
+        )));
+    }
+    env.step_returned(step, returned).map_err(StoreError::Refused)?;
+    Ok(Performed { effect: step.number, values, rows })
+}

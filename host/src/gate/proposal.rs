@@ -1,0 +1,134 @@
+//! A proposal and what became of it, as users and the ledger see it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Proposed;
+use crate::ledger::{Entry, Event};
+use crate::policy::Verdict;
+use crate::value::{Json, clip};
+
+/// A proposal, and what the gate did about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The run's id, a dot, and the proposal's number in the run.
+    pub id: String,
+    /// The action that was asked for.
+    pub action: String,
+    /// The args, with decimals as strings. Text that was not a sound JSON object is a string.
+    pub args: serde_json::Value,
+    /// What happened.
+    pub outcome: Outcome,
+    /// Where it was rejected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+    /// Why it was not applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The value of the action's `result`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<serde_json::Value>,
+    /// Each check, in order. Empty if the proposal did not get that far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Verdict>,
+}
+
+/// What happened to a proposal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is done, and durable.
+    Applied,
+    /// The gate said no.
+    Rejected,
+    /// It passed, but an effect did not happen.
+    Failed,
+}
+
+/// The part of the gate that rejected a proposal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// The action is not on the agent's menu.
+    Allowlist,
+    /// The args do not fit their declaration.
+    Schema,
+    /// A check did not pass.
+    Check,
+    /// The proposal is too large, or the run has made too many.
+    Limit,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Event for Proposal {
+    const KIND: &str = "proposal";
+}
+
+impl Proposal {
+    /// It starts as `failed`, so that forgetting to decide can never read as success.
+    pub(super) fn undecided(id: String, proposed: &Proposed) -> Self {
+        let (action, args) = (clip(&proposed.action, 128).into_owned(), Json::echo(&proposed.args));
+        Self {
+            id,
+            action,
+            args,
+            outcome: Outcome::Failed,
+            stage: None,
+            reason: None,
+            result: None,
+            checks: Vec::new(),
+        }
+    }
+
+    pub(super) fn reject(&mut self, stage: Stage, reason: String) {
+        (self.outcome, self.stage, self.reason) = (Outcome::Rejected, Some(stage), Some(reason));
+    }
+
+    pub(super) fn fail(&mut self, reason: String) {
+        (self.outcome, self.reason) = (Outcome::Failed, Some(reason));
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        Entry::new(self).about(&self.id)
+    }
+
+    /// What the agent is told. It is built from a list of what may be said, because figures can be
+    /// data that the agent is not allowed to read.
+    pub(crate) fn for_agent(&self) -> String {
+        let without_nulls = |mut object: serde_json::Value| {
+            if let Some(fields) = object.as_object_mut() {
+                fields.retain(|_, value| !value.is_null());
+            }
+            object
+        };
+        let checks = self
+            .checks
+            .iter()
+            .map(|check| json!({"id": check.id, "status": check.status, "reason": check.reason}));
+        let told = json!({
+            "id": self.id,
+            "outcome": self.outcome,
+            "stage": self.stage,
+            "reason": self.reason,
+            "result": self.result,
+            "checks": checks.map(without_nulls).collect::<Vec<_>>(),
+        });
+        without_nulls(told).to_string()
+    }
+}

@@ -1,0 +1,121 @@
+//! One line of a cases file. An unknown key is an error, or a misspelt expectation would pass.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use crate::gate::{Outcome, Stage};
+use crate::host::Status;
+use crate::value::time;
+
+pub(crate) struct Case {
+    pub name: String,
+    pub(super) caller: BTreeMap<String, Json>,
+    pub(super) now: Option<Timestamp>,
+    pub(super) setup: Vec<String>,
+    pub(super) steps: Vec<Step>,
+    pub(super) assert: Vec<Assertion>,
+}
+
+pub(super) enum Step {
+    Propose(Propose),
+    Run(RunAgent),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Propose {
+    pub action: String,
+    /// Kept as text, so that the gate sees exactly what was written.
+    pub args: Option<Box<RawValue>>,
+    pub expect: Outcome,
+    pub stage: Option<Stage>,
+    /// The id of the first check that blocks.
+    pub check: Option<String>,
+    pub reason: Option<String>,
+    pub result: Option<Json>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RunAgent {
+    pub input: String,
+    pub expect: Vec<Outcome>,
+    pub status: Option<Status>,
+    pub output: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Assertion {
+    pub sql: String,
+    pub rows: Vec<Vec<Json>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a case, as an object")]
+struct Written<'a> {
+    name: Option<String>,
+    #[serde(default)]
+    caller: BTreeMap<String, Json>,
+    now: Option<String>,
+    setup: Option<Setup>,
+    #[serde(borrow)]
+    steps: Vec<&'a RawValue>,
+    #[serde(default)]
+    assert: Vec<Assertion>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`setup` must be SQL in a string, or a list of such strings")]
+enum Setup {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Case {
+    pub(super) fn parse(line: &str, number: usize) -> Result<Self, String> {
+        let Written { name, caller, now, setup, steps, assert } = parse(line)?;
+        if steps.is_empty() && assert.is_empty() {
+            return Err("the case has no step and no assertion, so it cannot fail".to_owned());
+        }
+        let steps = steps.iter().zip(1..).map(|(step, number)| {
+            Step::parse(step.get()).map_err(|why| format!("step {number}: {why}"))
+        });
+        Ok(Self {
+            name: name.unwrap_or_else(|| format!("line {number}")),
+            caller,
+            now: now
+                .map(|now| {
+                    time::timestamp(&now)
+                        .ok_or("`now` must be a timestamp such as 2025-01-31T09:00:00Z")
+                })
+                .transpose()?,
+            setup: match setup {
+                Some(Setup::One(sql)) => vec![sql],
+                Some(Setup::Many(sql)) => sql,
+                None => Vec::new(),
+            },
+            steps: steps.collect::<Result<_, _>>()?,
+            assert,
+        })
+    }
+}
+
+impl Step {
+    fn parse(text: &str) -> Result<Self, String> {
+        match parse::<BTreeMap<String, &RawValue>>(text)? {
+            keys if keys.contains_key("input") => parse(text).map(Self::Run),
+            _ => parse(text).map(Self::Propose),
+        }
+    }
+}
+
+/// serde_json counts lines from the start of `text`, which would contradict the file's.
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    serde_json::from_str(text)
+        .map_err(|error| error.to_string().replace(" at line 1 column ", " at column "))
+}

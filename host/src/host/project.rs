@@ -1,0 +1,204 @@
+//! From a manifest's path to a checked policy, a database and an agent.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use super::{Error, ErrorKind, files};
+use crate::policy::{Manifest, Policy, Settings, Url};
+use crate::sandbox::{self, Binary, Sandbox};
+use crate::store::{Location, Reader, Timeouts};
+use crate::value::Access;
+
+/// A manifest's path, and what the user has overridden.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Source {
+    pub manifest: PathBuf,
+    pub database: Option<String>,
+    pub agent: Option<PathBuf>,
+}
+
+/// A manifest that has been read, and not yet checked against a database.
+pub(crate) struct Project {
+    manifest: Manifest,
+    /// Where the manifest's relative paths start.
+    pub folder: PathBuf,
+    source: Source,
+}
+
+impl Project {
+    /// Reads the manifest and hands it to `job`, on a thread that may block. The thread has a deep
+    /// stack because the expression parser needs one.
+    pub async fn with<T: Send + 'static>(
+        source: Source,
+        job: impl FnOnce(Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        off_runtime(move || job(Self::read(source)?)).await
+    }
+
+    fn read(source: Source) -> Result<Self, Error> {
+        let path = if source.manifest.is_dir() {
+            source.manifest.join("proviso.toml")
+        } else {
+            source.manifest.clone()
+        };
+        let text = files::read_text(&path).map_err(|why| Error::new(ErrorKind::Manifest, why))?;
+        let manifest =
+            Manifest::parse(&path.display().to_string(), text).map_err(|error| vec![error])?;
+        Ok(Self { manifest, folder: path.parent().unwrap_or(Path::new("")).to_owned(), source })
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.manifest.settings
+    }
+
+    pub fn timeouts(&self) -> Timeouts {
+        timeouts(self.settings())
+    }
+
+    /// The database that the manifest or the user names, which may not exist.
+    pub fn location(&self, access: Access) -> Result<Location, Error> {
+        if let Some(url) = &self.source.database {
+            return Ok(Location::parse(url, Path::new(""))?);
+        }
+        let database = &self.settings().database;
+        let url = match database.read_url.as_ref().filter(|_| access == Access::Read).unwrap_or(&database.url) {
+            Url::Literal(url) => url.clone(),
+            Url::Env(name) => std::env::var(name).map_err(|_| {
+                Error::new(ErrorKind::Database, format!("the database URL is to come from the environment variable {name}, which is not set"))
+            })?,
+        };
+        Ok(Location::parse(&url, &self.folder)?)
+    }
+
+    /// The database to write to. A new one is made from `setup`.
+    pub fn writable(&self) -> Result<Location, Error> {
+        let location = self.location(Access::Write)?;
+        if !location.exists() {
+            location.create(&self.setup(Some(&location))?)?;
+        }
+        Ok(location)
+    }
+
+    /// The database to read. If there is none yet, a scratch one stands in, so that nothing is
+    /// left behind.
+    pub fn readable(&self) -> Result<Location, Error> {
+        let location = self.location(Access::Read)?;
+        if location.exists() {
+            Ok(location)
+        } else {
+            Ok(Location::scratch(None, &self.setup(Some(&location))?)?)
+        }
+    }
+
+    pub fn scratch(&self) -> Result<Location, Error> {
+        Ok(Location::scratch(None, &self.setup(None)?)?)
+    }
+
+    fn setup(&self, missing: Option<&Location>) -> Result<Vec<(String, String)>, Error> {
+        let paths = self.settings().database.setup.iter().map(|file| self.folder.join(file));
+        let scripts = paths.map(|path| Ok((path.display().to_string(), files::read_text(&path)?)));
+        let why = match (scripts.collect::<Result<Vec<_>, String>>(), missing) {
+            (Ok(scripts), _) if !scripts.is_empty() => return Ok(scripts),
+            (Ok(_), Some(location)) => format!("there is no database at {location}, and no `setup` under [database] to make one from"),
+            (Ok(_), None) => "a scratch database needs `setup` under [database], naming the SQL that makes the tables".to_owned(),
+            (Err(why), _) => why,
+        };
+        Err(Error::new(ErrorKind::Database, why))
+    }
+
+    pub fn agent(&self) -> Agent {
+        let Settings { agent, limits, .. } = self.settings();
+        let named = agent.component.as_ref().map(|component| self.folder.join(component));
+        let limits = sandbox::Limits {
+            fuel: limits.fuel,
+            time: limits.time,
+            memory: limits.memory,
+            reads: limits.reads,
+            log: limits.log,
+            message: limits.message,
+            concurrency: limits.concurrency,
+        };
+        Agent {
+            path: self.source.agent.clone().or(named),
+            pin: agent.sha256.clone(),
+            wasi: agent.wasi,
+            limits,
+            sandbox: OnceCell::new(),
+        }
+    }
+
+    /// Type-checks the manifest against the database at `location`.
+    pub fn check(self, location: Location) -> Result<(Arc<Policy>, Reader), Error> {
+        let reader = Reader::open(location, self.timeouts())?;
+        let policy = self.manifest.check(&mut |sql, access| reader.describe(sql, access))?;
+        Ok((Arc::new(policy), reader))
+    }
+}
+
+pub(super) fn timeouts(settings: &Settings) -> Timeouts {
+    Timeouts { sql: settings.limits.sql_time, lock: settings.limits.lock_time }
+}
+
+/// The manifest's agent. It is compiled when it is first run, since `apply` needs none.
+pub(crate) struct Agent {
+    pub path: Option<PathBuf>,
+    pin: Option<String>,
+    pub wasi: bool,
+    limits: sandbox::Limits,
+    sandbox: OnceCell<Arc<Sandbox>>,
+}
+
+impl Agent {
+    pub async fn sandbox(self: &Arc<Self>) -> Result<Arc<Sandbox>, Error> {
+        let agent = self.clone();
+        let load = move || {
+            let sandbox = Sandbox::load(&agent.binary()?, agent.wasi, agent.limits);
+            sandbox.map(Arc::new).map_err(|why| agent.refusal(&why))
+        };
+        self.sandbox.get_or_try_init(|| off_runtime(load)).await.cloned()
+    }
+
+    pub fn binary(&self) -> Result<Binary, Error> {
+        let Some(path) = &self.path else {
+            return Err(Error::new(
+                ErrorKind::Agent,
+                "there is no agent to run: set `component` under [agent], or pass --agent",
+            ));
+        };
+        let bytes = files::read_bytes(path, Binary::MAX_BYTES)
+            .map_err(|why| Error::new(ErrorKind::Agent, why))?;
+        let binary = Binary::read(bytes).map_err(|why| self.refusal(&why))?;
+        match &self.pin {
+            Some(pin) if *pin != binary.sha256 => Err(self.refusal(&format!(
+                "its SHA-256 is {}, and the manifest pins {pin}",
+                binary.sha256
+            ))),
+            _ => Ok(binary),
+        }
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        let path = self.path.as_deref().unwrap_or(Path::new("the agent"));
+        Error::new(
+            ErrorKind::Agent,
+            format!(
+                "cannot use {}: {}",
+                path.display(),
+                why.split_whitespace().collect::<Vec<_>>().join(" ")
+            ),
+        )
+    }
+}
+
+pub(super) async fn off_runtime<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let (reply, answer) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("proviso-load".into()).stack_size(64 << 20);
+    thread.spawn(move || drop(reply.send(job()))).map_err(|error| {
+        Error::new(ErrorKind::Internal, format!("cannot start a thread: {error}"))
+    })?;
+    answer.await.map_err(|_| Error::crashed())?
+}

@@ -1,0 +1,120 @@
+//! Answering an agent's reads. Nothing here can write: it holds a [`Reader`] and no more.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::events::Started;
+use crate::gate::{self, Identity, Proposal};
+use crate::ledger::{self, Event};
+use crate::policy::{Env, Policy, Query};
+use crate::sandbox::Read;
+use crate::store::{Cap, Reader, StoreError};
+use crate::value::{Text, Value, clip, suggest, to_json_text};
+
+pub(crate) struct Reads {
+    pub policy: Arc<Policy>,
+    pub reader: Reader,
+    pub identity: Identity,
+}
+
+/// Why a read has no answer, as the agent is told it.
+#[derive(Debug, Serialize)]
+pub(crate) struct Refusal {
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::new("failed", error.to_string())
+    }
+}
+
+impl Reads {
+    /// The answer as JSON.
+    pub async fn answer(&self, read: &Read) -> Result<String, Refusal> {
+        let answer = match read {
+            Read::Query { name, args } => {
+                let (name, query) = self.find_query(name)?;
+                let args =
+                    query.args.read("args", args).map_err(|why| Refusal::new("schema", why))?;
+                to_json_text(&self.query(name.clone(), args).await?)
+            }
+            Read::Report { name, .. } => {
+                return Err(Refusal::new(
+                    "unknown",
+                    format!("there is no report `{}`", clip(name, 64)),
+                ));
+            }
+            Read::Outcome { id } => self.outcome(id).await?.for_agent(),
+            Read::Catalog => return Ok(self.policy.catalog().to_string()),
+        };
+        match self.policy.settings.limits.message {
+            limit if answer.len() > limit => Err(Refusal::new(
+                "failed",
+                format!("the answer is larger than {limit} bytes (`limits.message`)"),
+            )),
+            _ => Ok(answer),
+        }
+    }
+
+    pub fn find_query(&self, name: &str) -> Result<(&Text, &Query), Refusal> {
+        let queries = &self.policy.queries;
+        let unknown = || {
+            Refusal::new(
+                "unknown",
+                format!(
+                    "there is no query `{}`: {}",
+                    clip(name, 64),
+                    suggest(name, queries.keys())
+                ),
+            )
+        };
+        queries.get_key_value(name).ok_or_else(unknown)
+    }
+
+    async fn query(&self, name: Text, args: Value) -> Result<Value, Refusal> {
+        let (policy, context) = (self.policy.clone(), self.identity.context(None));
+        let rows = self.reader.read(move |connection| {
+            let (query, limits) = (&policy.queries[&name], &policy.settings.limits);
+            let rows = match Env::new(&policy, &context, args).query_params(query) {
+                Ok(params) => gate::select(
+                    connection,
+                    &query.select,
+                    &params,
+                    Cap { rows: limits.rows, bytes: limits.message },
+                )?,
+                Err(error) => Err(error.to_string()),
+            };
+            Ok(rows.map_err(|why| Refusal::new("failed", format!("query `{name}`: {why}"))))
+        });
+        rows.await?
+    }
+
+    /// Another caller's proposal is as unknown as one that does not exist.
+    async fn outcome(&self, id: &str) -> Result<Proposal, Refusal> {
+        let (id, caller) = (clip(id, 64).into_owned(), self.identity.caller.to_json());
+        let unknown =
+            Refusal::new("unknown", format!("there is no proposal `{id}` for this caller"));
+        let found = self.reader.read(move |connection| {
+            let run = id.split('.').next().unwrap_or_default();
+            let started = ledger::latest(connection, run, Started::KIND, None)?;
+            if started
+                .map_or(Ok(None), |entry| entry.event::<Started>())?
+                .is_none_or(|started| started.caller != caller)
+            {
+                return Ok(None);
+            }
+            ledger::latest(connection, run, Proposal::KIND, Some(&id))?
+                .map_or(Ok(None), |entry| entry.event())
+        });
+        found.await?.ok_or(unknown)
+    }
+}

@@ -1,0 +1,46 @@
+//! Proviso runs untrusted agents as WebAssembly components. An agent can read what its manifest
+//! grants, and can propose. A deterministic gate checks each proposal against your own database,
+//! records it, and alone performs the effect.
+//!
+//! ```no_run
+//! use proviso::{Host, Outcome, Request};
+//!
+//! # async fn example() -> Result<(), proviso::Error> {
+//! let host = Host::open("examples/refund").await?;
+//! let run = host.run(Request::new("Please refund order A-1001").caller("customer_id", "C-1")).await?;
+//! assert_eq!(run.proposals[0].outcome, Outcome::Applied);
+//! host.close().await
+//! # }
+//! ```
+
+#![deny(missing_docs)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod cli;
+mod expr;
+mod gate;
+mod host;
+mod ledger;
+mod policy;
+mod sandbox;
+mod store;
+mod value;
+
+/// The body of the `proviso` binary. It is no part of the library's API.
+#[doc(hidden)]
+pub use cli::main as __main;
+pub use gate::{Outcome, Proposal, Stage};
+pub use host::{Builder, Error, ErrorKind, Host, Request, Run, Status};
+pub use policy::{CheckStatus, Verdict};
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(2026);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,151 @@
+//! Loading a manifest, in two steps: [`Manifest::parse`] says which database to open, and
+//! [`Manifest::check`] type-checks the rest against that database's schema.
+
+mod action;
+mod args;
+mod decimals_in_sql;
+mod diagnostic;
+mod document;
+mod names;
+mod rules;
+mod settings;
+mod sql;
+mod sql_targets;
+mod sql_tokens;
+
+use std::collections::{BTreeMap, HashSet};
+
+use indexmap::IndexMap;
+
+pub(crate) use self::diagnostic::Diagnostic;
+use self::diagnostic::File;
+use self::document::Node;
+use super::{Policy, Schema, Settings};
+use crate::value::{
+    Access, Described, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
+};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Asks the database about a statement, without running it.
+pub(crate) type Describe<'a> =
+    &'a mut dyn FnMut(&str, Access) -> std::result::Result<Described, SqlProblem>;
+
+const FORMAT: u32 = 1;
+
+/// The tables whose entries are defined once, for actions to `use`.
+const SHARED: [&str; 2] = ["facts", "checks"];
+
+/// A manifest whose syntax and settings are sound.
+pub(crate) struct Manifest {
+    root: Node,
+    text: String,
+    pub settings: Settings,
+}
+
+/// What the loading of every query and action has in common.
+struct Loader<'a> {
+    root: &'a Node,
+    describe: Describe<'a>,
+    caller: Schema,
+    consts: (Value, Type),
+    /// The shared definitions that something has used, by table and name.
+    used: HashSet<(&'static str, Text)>,
+}
+
+impl Manifest {
+    /// `path` is only for messages.
+    pub fn parse(path: &str, text: String) -> Result<Self> {
+        let recorded = to_json_text(&BTreeMap::from([("proviso.toml", &text)]));
+        let root = Node::parse(File { path: path.to_owned(), text })?;
+        let format = root
+            .need("format")
+            .map_err(|missing| missing.help(format!("start the file with `format = {FORMAT}`")))?;
+        if format.count::<u32>()? != FORMAT {
+            return Err(format.error(format!("this version of Proviso reads format {FORMAT} only")));
+        }
+        root.only(
+            &[
+                &[
+                    "format", "agent", "database", "caller", "limits", "consts", "queries",
+                    "actions",
+                ],
+                &SHARED[..],
+            ]
+            .concat(),
+        )?;
+        Ok(Self { settings: settings::settings(&root)?, root, text: recorded })
+    }
+
+    /// Reports the first error of each query and action, so that one pass finds several.
+    pub fn check(self, describe: Describe<'_>) -> std::result::Result<Policy, Vec<Diagnostic>> {
+        let mut loader = Loader::new(&self.root, describe).map_err(|error| vec![error])?;
+        let mut errors = Vec::new();
+        let queries = loader.section("queries", Loader::query, &mut errors);
+        let actions = loader.section("actions", Loader::action, &mut errors);
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        let warnings = loader.unused().map_err(|error| vec![error])?;
+        let Loader { caller, consts: (consts, _), .. } = loader;
+        Ok(Policy {
+            hash: sha256(&self.text),
+            text: self.text,
+            settings: self.settings,
+            caller,
+            consts,
+            queries,
+            actions,
+            warnings,
+        })
+    }
+}
+
+impl<'a> Loader<'a> {
+    fn new(root: &'a Node, describe: Describe<'a>) -> Result<Self> {
+        let consts =
+            root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
+        let consts =
+            consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
+        Ok(Self {
+            root,
+            describe,
+            caller: args::fields(root, "caller")?,
+            consts,
+            used: HashSet::new(),
+        })
+    }
+
+    fn section<T>(
+        &mut self,
+        key: &str,
+        load: fn(&mut Self, &'a Node) -> Result<T>,
+        errors: &mut Vec<Diagnostic>,
+    ) -> IndexMap<Text, T> {
+        let nodes =
+            self.root.section(key).map_err(|error| errors.push(error)).into_iter().flatten();
+        let loaded = nodes.map(|node| Ok((node.name()?, load(self, node)?)));
+        loaded
+            .filter_map(|loaded: Result<_>| loaded.map_err(|error| errors.push(error)).ok())
+            .collect()
+    }
+
+    /// A shared definition has no types until an action uses it, but its keys can be checked.
+    fn unused(&self) -> Result<Vec<Diagnostic>> {
+        let mut warnings = Vec::new();
+        for (table, keys) in SHARED.into_iter().zip([rules::FACT_KEYS, rules::CHECK_KEYS]) {
+            for node in self.root.section(table)? {
+                if !self.used.contains(&(table, node.only(keys)?.key.clone())) {
+                    let help =
+                        format!("name it in an action's `use`, as in `use = [\"{}\"]`", node.key);
+                    warnings.push(
+                        node.key_span
+                            .error(format!("nothing uses `{table}.{}`", node.key))
+                            .help(help),
+                    );
+                }
+            }
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,72 @@
+//! The one writer. Jobs that arrive while it commits share the next commit, and its fsync.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use super::{Location, Sqlite};
+use crate::store::{Job, Result, StoreError, crashed};
+
+const MAX_BATCH: usize = 256;
+
+pub(in crate::store) struct Committer {
+    running: Option<(Sender<Box<dyn Job>>, JoinHandle<()>)>,
+    /// Keeps a scratch database in being.
+    _location: Location,
+}
+
+impl Committer {
+    pub fn start(sqlite: Sqlite, location: Location) -> Result<Self> {
+        let (sender, jobs) = channel();
+        let thread = std::thread::Builder::new().name("proviso-writer".into()).stack_size(16 << 20);
+        let thread = thread.spawn(move || serve(sqlite, &jobs));
+        let thread = thread.map_err(|error| {
+            StoreError::Unavailable(format!("cannot start the writer: {error}"))
+        })?;
+        Ok(Self { running: Some((sender, thread)), _location: location })
+    }
+
+    /// If the writer is gone, the job is dropped, which its owner sees as a crash.
+    pub fn submit(&self, job: Box<dyn Job>) {
+        if let Some((sender, _)) = &self.running {
+            let _ = sender.send(job);
+        }
+    }
+}
+
+/// Waits for the connection to close, which is when SQLite folds its log into the main file.
+impl Drop for Committer {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.running.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn serve(mut sqlite: Sqlite, jobs: &Receiver<Box<dyn Job>>) {
+    while let Ok(first) = jobs.recv() {
+        let mut batch: Vec<_> =
+            std::iter::once(first).chain(jobs.try_iter().take(MAX_BATCH - 1)).collect();
+        let mut began = false;
+        let result = sqlite.transaction(|sqlite| {
+            began = true;
+            batch.iter_mut().try_for_each(|job| run(sqlite, &mut **job))
+        });
+        // One job can take the whole transaction down. The others get their own.
+        let singly = result.is_err() && began && batch.len() > 1;
+        for mut job in batch {
+            let result = if singly {
+                sqlite.transaction(|sqlite| run(sqlite, &mut *job))
+            } else {
+                result.clone()
+            };
+            job.finish(result);
+        }
+    }
+}
+
+fn run(sqlite: &mut Sqlite, job: &mut dyn Job) -> Result<()> {
+    sqlite.restart_clock();
+    catch_unwind(AssertUnwindSafe(|| job.run(sqlite))).unwrap_or_else(|_| Err(crashed()))
+}
