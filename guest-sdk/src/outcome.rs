@@ -1,0 +1,110 @@
+//! What the gate and the reports answer.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// What happened to a proposal. Only `Applied` means that this proposal was carried out.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Outcome {
+    /// It is done, and durable. `result` is the action's.
+    #[non_exhaustive]
+    Applied { id: String, result: Value },
+    /// The gate said no at this `stage`. `reason` is that of the first failure.
+    #[non_exhaustive]
+    Rejected { id: String, stage: String, reason: String, checks: Vec<Check> },
+    /// It waits for a person. Ask [`Host::outcome`](crate::Host::outcome) in a later run.
+    #[non_exhaustive]
+    Held { id: String },
+    /// The same thing was done before, with this `result`.
+    #[non_exhaustive]
+    Duplicate { id: String, result: Value },
+    /// It would pass, but this run does nothing.
+    #[non_exhaustive]
+    Staged { id: String },
+    /// It is committed, and a service has not yet confirmed its part.
+    #[non_exhaustive]
+    Pending { id: String },
+    /// It passed, but an effect did not happen.
+    #[non_exhaustive]
+    Failed { id: String, reason: String },
+    /// An outcome that is newer than this SDK. Take it as not applied.
+    #[non_exhaustive]
+    Unknown { id: String, outcome: String },
+}
+
+/// What one check found.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Check {
+    /// Its id in the manifest.
+    pub id: String,
+    /// `pass`, `fail`, `error`, `skipped` or `inapplicable`.
+    pub status: String,
+    /// Why it did not pass.
+    pub reason: Option<String>,
+    /// In a report, the written rule that it stands for.
+    pub rule: Option<String>,
+    /// In a report, the values that it read.
+    pub figures: Map<String, Value>,
+}
+
+/// The verdicts of a report.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Whether nothing in it blocks.
+    pub passed: bool,
+    /// Each check, in order.
+    pub checks: Vec<Check>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Told {
+    id: String,
+    outcome: String,
+    stage: String,
+    reason: String,
+    result: Value,
+    checks: Vec<Check>,
+}
+
+impl Outcome {
+    /// Whether this proposal was carried out.
+    pub fn is_applied(&self) -> bool {
+        matches!(self, Self::Applied { .. })
+    }
+
+    pub(crate) fn from_json(Told { id, outcome, stage, reason, result, checks }: Told) -> Self {
+        match outcome.as_str() {
+            "applied" => Self::Applied { id, result },
+            "rejected" => Self::Rejected { id, stage, reason, checks },
+            "held" => Self::Held { id },
+            "duplicate" => Self::Duplicate { id, result },
+            "staged" => Self::Staged { id },
+            "pending" => Self::Pending { id },
+            "failed" => Self::Failed { id, reason },
+            _ => Self::Unknown { id, outcome },
+        }
+    }
+}
+
+/// A few words that can end a sentence to the user.
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Applied { .. } => "done",
+            Self::Rejected { reason, .. } | Self::Failed { reason, .. } => reason,
+            Self::Held { .. } => "waiting for approval",
+            Self::Duplicate { .. } => "done before",
+            Self::Staged { .. } => "staged, and not yet done",
+            Self::Pending { .. } => "sent, and not yet confirmed",
+            Self::Unknown { outcome, .. } => outcome,
+        })
+    }
+}
