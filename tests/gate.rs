@@ -210,6 +210,37 @@ fn shared_facts_and_checks_take_each_actions_args() {
 }
 
 #[test]
+fn a_manifest_can_be_split_and_share_types_and_effects() {
+    let project = Project::new(
+        SCHEMA,
+        "include = ['shared.toml', 'take.toml']\ntypes.sku = { type = 'string', min = 3 }",
+    );
+    project.write("shared.toml", "types.skus.of = 'sku'\n[effects.take]\neach = 'args.skus'\nsql = 'UPDATE stock SET count = count - 1 WHERE sku = ${item}'");
+    project.write("take.toml", "[actions.take]\nargs.skus = 'skus'\neffects = [{ use = 'take' }]");
+    has(
+        &project.propose("take", json!({"skus": ["x"]}))["reason"],
+        "args.skus[0] must be at least 3",
+    );
+    assert_eq!(project.propose("take", json!({"skus": ["pen", "pen"]}))["outcome"], "applied");
+    assert_eq!(project.rows("SELECT count FROM stock WHERE sku = 'pen'"), json!([[3]]));
+
+    let policy = || project.cli(&["check", "--json"]).exits(0).json()["policy"].clone();
+    let before = policy();
+    project.edit("shared.toml", "count - 1", "count - 2");
+    assert_ne!(policy(), before);
+    project.edit("shared.toml", "${item}", "${itm}");
+    project
+        .cli(&["check"])
+        .exits(2)
+        .says("--> shared.toml:4")
+        .says("used by `take`, at take.toml:1");
+    project.write("take.toml", "types.sku = 'int'");
+    project.cli(&["check"]).exits(2).says("`types.sku` is defined twice").says("proviso.toml:4");
+    project.write("take.toml", "limits.fuel = 1");
+    project.cli(&["check"]).exits(2).says("`limits` belongs in the main file");
+}
+
+#[test]
 fn every_type_of_arg() {
     let project = action(
         r#"result = "args"

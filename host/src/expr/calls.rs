@@ -22,6 +22,7 @@ impl Checker<'_> {
             "exists" => self.repeat(syntax, name, LoopKind::Exists, args),
             "exists_one" => self.repeat(syntax, name, LoopKind::ExistsOne, args),
             "filter" => self.repeat(syntax, name, LoopKind::Filter, args),
+            "find" => self.repeat(syntax, name, LoopKind::Find, args),
             "map" => self.repeat(syntax, name, LoopKind::Map, args),
             "sortBy" => self.repeat(syntax, name, LoopKind::SortBy, args),
             "has" => self.has(syntax, args),
@@ -110,6 +111,7 @@ impl Checker<'_> {
                 (self.expect(body, &Type::Bool)?, Type::Bool)
             }
             LoopKind::Filter => (self.expect(body, &Type::Bool)?, range.ty.clone()),
+            LoopKind::Find => (self.expect(body, &Type::Bool)?, (**item).clone()),
             LoopKind::Map => self.value(body).map(|typed| (typed.node, Type::list(typed.ty)))?,
             LoopKind::SortBy => match self.value(body)? {
                 key if key.ty.is_ordered() => (key.node, range.ty.clone()),

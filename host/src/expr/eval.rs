@@ -259,6 +259,7 @@ impl<'a> Evaluator<'a> {
             match (found?, each.kind) {
                 (None, LoopKind::All) => return Ok(Value::Bool(false)),
                 (Some(_), LoopKind::Exists) => return Ok(Value::Bool(true)),
+                (Some(item), LoopKind::Find) => return Ok(item),
                 (None, _) | (_, LoopKind::All) => {}
                 (Some(value), _) => kept.push(value),
             }
@@ -266,6 +267,7 @@ impl<'a> Evaluator<'a> {
         Ok(match each.kind {
             LoopKind::All => Value::Bool(true),
             LoopKind::Exists => Value::Bool(false),
+            LoopKind::Find => Value::Null,
             LoopKind::ExistsOne => Value::Bool(kept.len() == 1),
             LoopKind::Filter | LoopKind::Map => Value::List(kept.into()),
             LoopKind::SortBy => {

@@ -17,6 +17,8 @@ pub(super) enum Function {
     Sum,
     Min,
     Max,
+    First,
+    Last,
     Range,
     Distinct,
     Sort,
@@ -51,6 +53,8 @@ impl Function {
         ("sum", Sum, "a list of numbers"),
         ("min", Min, "a list of ordered values, or several such values"),
         ("max", Max, "a list of ordered values, or several such values"),
+        ("first", First, "a list"),
+        ("last", Last, "a list"),
         ("range", Range, "an end, or a start and an end, as ints"),
         ("distinct", Distinct, "a list"),
         ("sort", Sort, "a list of ordered values; for objects there is `sortBy`"),
@@ -89,6 +93,7 @@ impl Function {
             (Size, [Type::String | Type::List(_)]) => Type::Int,
             (Sum, [Type::List(item)]) => item.unify(&Type::Int)?,
             (Min | Max, [Type::List(item)]) if item.is_ordered() => (**item).clone(),
+            (First | Last, [Type::List(item)]) => (**item).clone(),
             (Range, [Type::Int] | [Type::Int, Type::Int]) => Type::list(Type::Int),
             (Distinct, [list @ Type::List(_)]) => (*list).clone(),
             (Sort, [list @ Type::List(item)]) if item.is_ordered() => (*list).clone(),
@@ -110,8 +115,10 @@ impl Function {
 
     /// No argument is null, though a list may hold nulls.
     pub fn apply(self, args: &[Value], meter: &mut Meter) -> Result<Value> {
-        match args {
-            [Value::List(items)] if self == Size => return Ok(count(items.len())),
+        match (self, args) {
+            (Size, [Value::List(items)]) => return Ok(count(items.len())),
+            (First, [Value::List(items)]) => return Ok(items.first().cloned().unwrap_or_default()),
+            (Last, [Value::List(items)]) => return Ok(items.last().cloned().unwrap_or_default()),
             _ => args.iter().try_for_each(|arg| meter.weigh(arg))?,
         }
         match (self, args) {

@@ -61,6 +61,7 @@ pub(super) enum LoopKind {
     Exists,
     ExistsOne,
     Filter,
+    Find,
     Map,
     SortBy,
 }

@@ -61,7 +61,8 @@ const UNARY: u8 = 7;
 const MEMBER: u8 = 8;
 
 /// The calls whose second argument declares a variable for the arguments after it.
-pub(super) const MACROS: [&str; 6] = ["all", "exists", "exists_one", "filter", "map", "sortBy"];
+pub(super) const MACROS: [&str; 7] =
+    ["all", "exists", "exists_one", "filter", "find", "map", "sortBy"];
 
 impl Syntax {
     pub fn parse(source: &str) -> Result<Self, Problem> {

@@ -44,9 +44,14 @@ impl Project {
             source.manifest.clone()
         };
         let text = files::read_text(&path).map_err(|why| Error::new(ErrorKind::Manifest, why))?;
-        let manifest =
-            Manifest::parse(&path.display().to_string(), text).map_err(|error| vec![error])?;
-        Ok(Self { manifest, folder: path.parent().unwrap_or(Path::new("")).to_owned(), source })
+        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let include = |name: &str| {
+            let path = folder.join(name);
+            Ok((path.display().to_string(), files::read_text(&path)?))
+        };
+        let manifest = Manifest::parse(&path.display().to_string(), text, &include)
+            .map_err(|error| vec![error])?;
+        Ok(Self { manifest, folder, source })
     }
 
     fn settings(&self) -> &Settings {

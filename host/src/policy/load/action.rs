@@ -6,12 +6,12 @@ use super::{Loader, Result, args};
 use crate::policy::{Action, Effect, Query, Rules};
 use crate::value::{Access, Type};
 
-const EFFECT_KEYS: &[&str] = &["sql", "rows", "name", "types", "each", "when"];
+pub(super) const EFFECT_KEYS: &[&str] = &["sql", "rows", "name", "types", "each", "when"];
 
 impl<'a> Loader<'a> {
     pub(super) fn query(&mut self, node: &'a Node) -> Result<Query> {
         node.only(&["about", "args", "one", "many", "types"])?;
-        let args = args::fields(node, "args")?;
+        let args = args::fields(node, "args", &self.types)?;
         let (select, _) =
             Names::new(self, node, &args).without_proposal().without_facts().select(node, None)?;
         Ok(Query { about: node.read("about", Node::owned)?, args, select })
@@ -19,13 +19,16 @@ impl<'a> Loader<'a> {
 
     pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
         node.only(&["about", "args", "use", "facts", "checks", "effects", "result"])?;
-        let args = args::fields(node, "args")?;
+        let args = args::fields(node, "args", &self.types)?;
         let mut names = Names::new(self, node, &args);
         let checks = names.checks()?;
         let effects = node
             .list("effects")?
             .iter()
-            .map(|effect| names.effect(effect))
+            .map(|entry| match names.used_in_place(entry, "effects")? {
+                Some(shared) => names.shared("effects", shared, Names::effect),
+                None => names.effect(entry),
+            })
             .collect::<Result<_>>()?;
         let result = node.read("result", |result| names.late_expr(result, None))?;
         let rules = Rules { slots: names.slot_count(), facts: names.facts, checks };

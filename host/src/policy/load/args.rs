@@ -11,14 +11,29 @@ use crate::value::{Text, Value, suggest, time};
 const TYPES: [&str; 9] =
     ["string", "int", "decimal", "bool", "date", "timestamp", "enum", "list", "object"];
 
+/// The manifest's `[types]`.
+pub(super) type Named = IndexMap<Text, Schema>;
+
+/// Each may use those before it, so none can contain itself.
+pub(super) fn named_types(root: &Node) -> Result<Named> {
+    let mut named = Named::new();
+    for node in root.section("types")? {
+        if TYPES.contains(&&*node.key) {
+            return Err(node.key_span.error(format!("`{}` is a built-in type", node.key)));
+        }
+        named.insert(node.name()?, schema(node, &named)?);
+    }
+    Ok(named)
+}
+
 /// The object whose fields are declared at `key`. It is empty if the key is not there.
-pub(super) fn fields(owner: &Node, key: &str) -> Result<Schema> {
-    let fields = owner.section(key)?.map(|field| Ok((field.name()?, schema(field)?)));
+pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
+    let fields = owner.section(key)?.map(|field| Ok((field.name()?, schema(field, types)?)));
     Ok(Schema::new(Kind::Object(fields.collect::<Result<IndexMap<_, _>>>()?)))
 }
 
 /// Either the name of a type, or a table.
-fn schema(node: &Node) -> Result<Schema> {
+fn schema(node: &Node, types: &Named) -> Result<Schema> {
     let is_table = matches!(node.item, Item::Table(_));
     let named = if is_table { node.get("type") } else { Some(node) };
     let implied = [("enum", "enum"), ("of", "list"), ("fields", "object")]
@@ -37,6 +52,13 @@ fn schema(node: &Node) -> Result<Schema> {
             node.need("type")?.string()?
         }
     };
+    if let Some(schema) = types.get(name) {
+        let mut schema = schema.clone();
+        if is_table {
+            refine(&mut schema, node.only(&["type", "optional", "about"])?)?;
+        }
+        return Ok(schema);
+    }
     let need =
         |key: &str| node.get(key).ok_or_else(|| node.error(format!("this {name} needs `{key}`")));
     let (kind, keys): (_, &[&str]) = match name {
@@ -52,15 +74,15 @@ fn schema(node: &Node) -> Result<Schema> {
         "timestamp" => (Kind::Timestamp, &["min", "max"]),
         "enum" => (members(need("enum")?)?, &["enum"]),
         "list" => (
-            Kind::List { of: Box::new(schema(need("of")?)?), unique: node.flag("unique")? },
+            Kind::List { of: Box::new(schema(need("of")?, types)?), unique: node.flag("unique")? },
             &["of", "min", "max", "unique"],
         ),
-        "object" => (need("fields").and_then(|_| fields(node, "fields"))?.kind, &["fields"]),
+        "object" => (need("fields").and_then(|_| fields(node, "fields", types))?.kind, &["fields"]),
         _ => {
             return Err(named
                 .unwrap_or(node)
                 .error(format!("unknown type `{name}`"))
-                .help(suggest(name, TYPES)));
+                .help(suggest(name, TYPES.into_iter().chain(types.keys().map(|name| &**name)))));
         }
     };
     let mut schema = Schema::new(kind);
@@ -72,9 +94,9 @@ fn schema(node: &Node) -> Result<Schema> {
 }
 
 fn refine(schema: &mut Schema, node: &Node) -> Result<()> {
-    schema.optional = node.flag("optional")?;
-    schema.about = node.read("about", Node::owned)?;
-    schema.min = node.read("min", |min| bound(&schema.kind, min))?;
+    schema.optional = node.read("optional", Node::bool)?.unwrap_or(schema.optional);
+    schema.about = node.read("about", Node::owned)?.or(schema.about.take());
+    schema.min = node.read("min", |min| bound(&schema.kind, min))?.or(schema.min.take());
     schema.max = node.read("max", |max| bound(&schema.kind, max))?.or(schema.max.take());
     match (&schema.min, &schema.max) {
         (Some(min), Some(max)) if min.compare(max).is_some_and(|order| order.is_gt()) => {

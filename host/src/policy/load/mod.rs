@@ -6,6 +6,7 @@ mod args;
 mod decimals_in_sql;
 mod diagnostic;
 mod document;
+mod include;
 mod names;
 mod rules;
 mod settings;
@@ -33,8 +34,16 @@ pub(crate) type Describe<'a> =
 
 const FORMAT: u32 = 1;
 
-/// The tables whose entries are defined once, for actions to `use`.
-const SHARED: [&str; 2] = ["facts", "checks"];
+/// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
+const SHARED: [(&str, &[&str]); 3] =
+    [("facts", rules::FACT_KEYS), ("checks", rules::CHECK_KEYS), ("effects", action::EFFECT_KEYS)];
+
+/// What any file of a manifest may define.
+const DEFINITIONS: &[&str] =
+    &["consts", "types", "queries", "actions", "facts", "checks", "effects"];
+
+/// What only its main file may.
+const SETTINGS: &[&str] = &["format", "include", "agent", "database", "caller", "limits"];
 
 /// A manifest whose syntax and settings are sound.
 pub(crate) struct Manifest {
@@ -47,6 +56,7 @@ pub(crate) struct Manifest {
 struct Loader<'a> {
     root: &'a Node,
     describe: Describe<'a>,
+    types: args::Named,
     caller: Schema,
     consts: (Value, Type),
     /// The shared definitions that something has used, by table and name.
@@ -54,27 +64,19 @@ struct Loader<'a> {
 }
 
 impl Manifest {
-    /// `path` is only for messages.
-    pub fn parse(path: &str, text: String) -> Result<Self> {
-        let recorded = to_json_text(&BTreeMap::from([("proviso.toml", &text)]));
-        let root = Node::parse(File { path: path.to_owned(), text })?;
+    /// `path` is only for messages. `read` gives the path and the text of an included file.
+    pub fn parse(path: &str, text: String, read: include::Read<'_>) -> Result<Self> {
+        let mut texts = BTreeMap::from([("proviso.toml".to_owned(), text.clone())]);
+        let mut root = Node::parse(File { path: path.to_owned(), text })?;
         let format = root
             .need("format")
             .map_err(|missing| missing.help(format!("start the file with `format = {FORMAT}`")))?;
         if format.count::<u32>()? != FORMAT {
             return Err(format.error(format!("this version of Proviso reads format {FORMAT} only")));
         }
-        root.only(
-            &[
-                &[
-                    "format", "agent", "database", "caller", "limits", "consts", "queries",
-                    "actions",
-                ],
-                &SHARED[..],
-            ]
-            .concat(),
-        )?;
-        Ok(Self { settings: settings::settings(&root)?, root, text: recorded })
+        root.only(&[SETTINGS, DEFINITIONS].concat())?;
+        include::merge(&mut root, read, &mut texts)?;
+        Ok(Self { settings: settings::settings(&root)?, root, text: to_json_text(&texts) })
     }
 
     /// Reports the first error of each query and action, so that one pass finds several.
@@ -107,13 +109,9 @@ impl<'a> Loader<'a> {
             root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
         let consts =
             consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
-        Ok(Self {
-            root,
-            describe,
-            caller: args::fields(root, "caller")?,
-            consts,
-            used: HashSet::new(),
-        })
+        let types = args::named_types(root)?;
+        let caller = args::fields(root, "caller", &types)?;
+        Ok(Self { root, describe, types, caller, consts, used: HashSet::new() })
     }
 
     fn section<T>(
@@ -133,15 +131,17 @@ impl<'a> Loader<'a> {
     /// A shared definition has no types until an action uses it, but its keys can be checked.
     fn unused(&self) -> Result<Vec<Diagnostic>> {
         let mut warnings = Vec::new();
-        for (table, keys) in SHARED.into_iter().zip([rules::FACT_KEYS, rules::CHECK_KEYS]) {
+        for (table, keys) in SHARED {
             for node in self.root.section(table)? {
                 if !self.used.contains(&(table, node.only(keys)?.key.clone())) {
-                    let help =
-                        format!("name it in an action's `use`, as in `use = [\"{}\"]`", node.key);
+                    let help = format!(
+                        "to use it in an action, write `use = \"{}\"` as one of its {table}",
+                        node.key
+                    );
                     warnings.push(
                         node.key_span
                             .error(format!("nothing uses `{table}.{}`", node.key))
-                            .help(help),
+                            .help((table != "facts").then_some(help)),
                     );
                 }
             }

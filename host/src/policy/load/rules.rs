@@ -15,7 +15,7 @@ impl<'a> Names<'_, 'a> {
         let owner = self.owner;
         let mut listed = Vec::new();
         for name in owner.list("use")? {
-            match self.find_shared(name, &super::SHARED)? {
+            match self.find_shared(name, &["facts", "checks"])? {
                 ("facts", fact)
                     if owner.get("facts").is_some_and(|own| own.get(&fact.key).is_some()) =>
                 {
