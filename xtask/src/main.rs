@@ -20,6 +20,16 @@ enum Task {
     },
     /// Run rustfmt and clippy, with warnings denied
     Lint,
+    /// Run τ²-bench cases through the gate of examples/retail or examples/airline
+    Tau2 {
+        /// Use a release build
+        #[arg(long)]
+        release: bool,
+        /// retail or airline
+        domain: String,
+        /// JSON Lines of cases [default: all of the domain's]
+        files: Vec<std::path::PathBuf>,
+    },
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -45,6 +55,19 @@ fn main() -> Result<()> {
                 "warnings",
             ]))?;
             guests::lint()
+        }
+        Task::Tau2 { release, domain, files } => {
+            let mut tau2 = cargo();
+            tau2.args(["run", "--locked", "--package", "tau2"])
+                .args(release.then_some("--release"));
+            // Its last line and its exit status are this command's.
+            let status = tau2
+                .arg("--")
+                .arg(domain)
+                .args(files)
+                .current_dir(std::env::current_dir()?)
+                .status()?;
+            std::process::exit(status.code().unwrap_or(1))
         }
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
