@@ -14,8 +14,9 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("ledger", &["store", "value"]),
     ("sandbox", &["value"]),
     ("gate", &["policy", "store", "ledger", "value"]),
-    ("host", &["sandbox", "gate", "policy", "store", "ledger", "value"]),
-    ("cli", &["host", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+    ("inspect", &["policy", "sandbox", "value"]),
+    ("host", &["inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+    ("cli", &["host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
 ];
 
 /// The source of a module, without its tests.
@@ -23,7 +24,7 @@ fn source(path: &Path) -> String {
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| source(&entry.unwrap().path())).collect();
     }
-    let text = if path.ends_with("tests.rs") {
+    let text = if path.ends_with("tests.rs") || path.ends_with("properties.rs") {
         String::new()
     } else {
         std::fs::read_to_string(path).unwrap()

@@ -20,6 +20,7 @@ mod cli;
 mod expr;
 mod gate;
 mod host;
+mod inspect;
 mod ledger;
 mod policy;
 mod sandbox;
@@ -31,7 +32,9 @@ mod value;
 pub use cli::main as __main;
 pub use gate::{Outcome, Proposal, Stage};
 pub use host::{Builder, Error, ErrorKind, Host, Request, Run, Status};
+pub use inspect::Reach;
 pub use policy::{CheckStatus, Verdict};
+pub use sandbox::ImportClass;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

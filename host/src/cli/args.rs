@@ -14,9 +14,9 @@ use crate::value::time;
 #[derive(Parser)]
 #[command(name = "proviso", version, after_help = EXIT_STATUS)]
 pub(super) struct Cli {
-    /// The manifest, or the folder that has it
-    #[arg(short, long, global = true, value_name = "FILE", default_value = "proviso.toml")]
-    manifest: PathBuf,
+    /// The manifest, or the folder that has it [default: proviso.toml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub manifest: Option<PathBuf>,
 
     /// Use this database instead of the manifest's, as in sqlite:shop.db
     #[arg(long, global = true, value_name = "URL")]
@@ -43,6 +43,10 @@ pub(super) enum Command {
     Check(WithAgent),
     /// See what a query would tell the agent
     Query(Read),
+    /// See the verdicts of a report
+    Report(Read),
+    /// Show what an agent can reach, and at worst spend, without running it
+    Inspect(Inspect),
     /// Run policy cases, each on a scratch database
     Test(Test),
     /// List the latest runs
@@ -59,9 +63,14 @@ impl Cli {
             Command::Run(Run { agent, .. })
             | Command::Check(agent)
             | Command::Test(Test { agent, .. }) => agent.agent.clone(),
+            Command::Inspect(inspect) => inspect.component.clone(),
             _ => None,
         };
-        Source { manifest: self.manifest.clone(), database: self.database.clone(), agent }
+        Source {
+            manifest: self.manifest.clone().unwrap_or_else(|| "proviso.toml".into()),
+            database: self.database.clone(),
+            agent,
+        }
     }
 }
 
@@ -140,6 +149,25 @@ pub(super) struct Read {
 
     #[command(flatten)]
     pub caller: ForCaller,
+}
+
+#[derive(Args)]
+pub(super) struct Inspect {
+    /// A component. Alone, only its imports are shown; with -m, it stands in for the manifest's
+    #[arg(value_name = "FILE.wasm")]
+    pub component: Option<PathBuf>,
+
+    /// Write the reach to the manifest's .lock file
+    #[arg(long, conflicts_with = "locked")]
+    pub lock: bool,
+
+    /// Exit with 1 if the reach is wider than the .lock file's, or a check is dropped or altered
+    #[arg(long)]
+    pub locked: bool,
+
+    /// Print a Mermaid flowchart
+    #[arg(long, conflicts_with_all = ["lock", "locked", "json"])]
+    pub mermaid: bool,
 }
 
 #[derive(Args)]

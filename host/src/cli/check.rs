@@ -1,16 +1,14 @@
-//! The commands that try a manifest out and change nothing: `check`, `query` and `test`.
+//! The commands that try a manifest out and change nothing: `check` and `test`.
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, Output, PLAIN, counted};
 use super::{Finished, args};
 use crate::host::cases::Suite;
-use crate::host::{Project, Reads, Source};
-use crate::sandbox::Read;
-use crate::value::to_json_text;
+use crate::host::{Project, Source};
 
 pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();
@@ -37,45 +35,35 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
     };
     warnings.iter().for_each(|warning| output::note(warning));
 
-    let (queries, actions): (Vec<&str>, Vec<&str>) = (
-        policy.queries.keys().map(|name| &**name).collect(),
-        policy.actions.keys().map(|name| &**name).collect(),
-    );
-    output.object(&json!({"ok": true, "policy": policy.hash, "component": component, "queries": queries, "actions": actions, "warnings": warnings}));
-    let checks: usize = policy.actions.values().map(|action| action.rules.checks.len()).sum();
+    let (queries, reports, actions) =
+        (names(&policy.queries), names(&policy.reports), names(&policy.actions));
+    output.object(&json!({
+        "ok": true, "policy": policy.hash, "component": component,
+        "queries": queries, "reports": reports, "actions": actions, "warnings": warnings,
+    }));
+    let rules = policy
+        .actions
+        .values()
+        .map(|action| &action.rules)
+        .chain(policy.reports.values().map(|report| &report.rules));
+    let checks = rules.map(|rules| rules.checks.len()).sum();
     let counts = [
-        counted(queries.len(), "query", "queries"),
-        counted(actions.len(), "action", "actions"),
-        counted(checks, "check", "checks"),
+        (queries.len(), "query", "queries"),
+        (reports.len(), "report", "reports"),
+        (actions.len(), "action", "actions"),
+        (checks, "check", "checks"),
     ];
+    let counts: Vec<_> = counts
+        .into_iter()
+        .filter(|(count, one, _)| *count > 0 || *one == "action")
+        .map(|(count, one, many)| counted(count, one, many))
+        .collect();
     output.line(&[(GOOD, "ok"), (PLAIN, ": "), (PLAIN, &counts.join(", "))]);
     Ok(true)
 }
 
-pub(super) async fn query(source: Source, args: args::Read, output: Output) -> Finished {
-    let (policy, reader) = Project::with(source, |project| {
-        project.readable().and_then(|location| project.check(location))
-    })
-    .await?;
-    let reads =
-        Reads { identity: args.caller.request(String::new()).identity(&policy)?, policy, reader };
-    let (_, query) = reads.find_query(&args.name).map_err(|refusal| anyhow!(refusal.message))?;
-    let given = match args.args {
-        Some(json) => json,
-        None => {
-            to_json_text(&query.args.read_pairs("args", &args.arg).map_err(|why| anyhow!(why))?)
-        }
-    };
-    let answer = match reads.answer(&Read::Query { name: args.name.clone(), args: given }).await {
-        Ok(answer) => answer,
-        Err(refusal) => bail!(refusal.message),
-    };
-    output.fragment(&format!("{{\"query\":{},\"result\":{answer}}}\n", to_json_text(&args.name)));
-    match serde_json::from_str::<Vec<&serde_json::value::RawValue>>(&answer) {
-        Ok(rows) if !rows.is_empty() => rows.iter().for_each(|row| output.text(row.get())),
-        _ => output.text(&answer),
-    }
-    Ok(true)
+fn names<T>(table: &indexmap::IndexMap<crate::value::Text, T>) -> Vec<&str> {
+    table.keys().map(|name| &**name).collect()
 }
 
 pub(super) async fn test(source: Source, args: args::Test, output: Output) -> Finished {

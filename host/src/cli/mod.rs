@@ -2,8 +2,10 @@
 
 mod args;
 mod check;
+mod inspect;
 mod ledger;
 mod output;
+mod read;
 mod run;
 mod trace;
 
@@ -41,7 +43,9 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         Command::Run(args) => run::run(source, args, output).await,
         Command::Apply(args) => run::apply(source, args, output).await,
         Command::Check(_) => check::check(source, output).await,
-        Command::Query(args) => check::query(source, args, output).await,
+        Command::Query(args) => read::query(source, args, output).await,
+        Command::Report(args) => read::report(source, args, output).await,
+        Command::Inspect(args) => inspect::inspect(source, cli.manifest.is_some(), &args, output),
         Command::Test(args) => check::test(source, args, output).await,
         Command::Log(args) => ledger::log(source, args, output).await,
         Command::Show(args) => ledger::show(source, args, output).await,

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub(crate) use eval::{EvalError, Evaluator, Figures, Meter, Slot};
-pub(crate) use syntax::Syntax;
+pub(crate) use syntax::{Form, Syntax};
 pub(crate) use template::{Piece, split_template};
 
 use crate::value::{Text, Type, Value};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::perform::{Performed, perform};
-use super::{Identity, Outcome, Proposal, Stage};
-use crate::policy::{Decision, Env, Policy, Rules, Select};
+use super::{Identity, Outcome, Proposal, Stage, budgets};
+use crate::policy::{Env, Policy, Refusal, Rules, Select};
 use crate::store::{Cap, Connection, Result, StoreError};
 use crate::value::{Text, Value, to_json_text};
 
@@ -42,14 +42,19 @@ impl Case {
         let context = self.identity.context(Some(&self.proposal.id));
         let mut env = Env::new(&self.policy, &context, self.args.clone());
         gather(connection, &self.policy, &action.rules, &mut env)?;
+        let mut claims = env.claims(action);
+        for claim in claims.iter_mut().flatten().flatten() {
+            claim.used = budgets::used(connection, claim, context.now)?;
+        }
 
-        let Decision { checks, outcome } = env.decide(action);
+        let mut decision = env.decide(action, claims);
 
         let mut proposal = self.proposal.clone();
-        proposal.checks = checks.into_iter().map(|check| check.into_verdict()).collect();
+        proposal.checks = decision.take_verdicts();
         let mut effects = Vec::new();
-        match (outcome, &self.aborted) {
-            (Err(reason), _) => proposal.reject(Stage::Check, reason),
+        match (decision.outcome, &self.aborted) {
+            (Err(Refusal::Check(reason)), _) => proposal.reject(Stage::Check, reason),
+            (Err(Refusal::Budget(reason)), _) => proposal.reject(Stage::Budget, reason),
             (Ok(_), Some(why)) => proposal.fail(format!("the database refused the effects: {why}")),
             (Ok(passed), None) => {
                 match perform(connection, &passed, &mut env, cap(&self.policy))? {
@@ -57,6 +62,9 @@ impl Case {
                         (proposal.outcome, proposal.result) =
                             (Outcome::Applied, result.as_ref().map(Value::to_json));
                         effects = performed;
+                        for claim in &passed.claims {
+                            budgets::spend(connection, claim, &proposal.id, context.now)?;
+                        }
                     }
                     Err(why) => proposal.fail(why),
                 }
@@ -83,7 +91,7 @@ fn cap(policy: &Policy) -> Cap {
     Cap { rows: policy.settings.limits.rows, bytes: 128 << 20 }
 }
 
-fn gather(
+pub(crate) fn gather(
     connection: &mut dyn Connection,
     policy: &Policy,
     rules: &Rules,

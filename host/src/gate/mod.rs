@@ -1,6 +1,7 @@
 //! The gate: the one road from a proposal to an effect.
 
 mod admit;
+mod budgets;
 mod judge;
 mod perform;
 mod proposal;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub(crate) use admit::Proposed;
-pub(crate) use judge::select;
+pub(crate) use judge::{gather, select};
 pub use proposal::{Outcome, Proposal, Stage};
 
 use self::judge::Case;

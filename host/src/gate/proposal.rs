@@ -60,6 +60,8 @@ pub enum Stage {
     Schema,
     /// A check did not pass.
     Check,
+    /// It would exceed a budget.
+    Budget,
     /// The proposal is too large, or the run has made too many.
     Limit,
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::project::{Agent, timeouts};
+use super::agent::Agent;
+use super::project::timeouts;
 use super::{Error, Host, Inner, Project, Source};
 use crate::gate::Gate;
 use crate::ledger::Data;
@@ -53,7 +54,7 @@ impl Host {
         writable: Location,
         agent: Arc<Agent>,
     ) -> Result<Self, Error> {
-        let writer = Writer::open(writable, timeouts(&policy.settings))?;
+        let writer = Writer::open(writable, timeouts(&policy.settings), policy.sealed.clone())?;
         let policy_text = Data::by_hash(&policy.text);
         Ok(Self(Arc::new(Inner {
             reader,

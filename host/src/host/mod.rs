@@ -1,5 +1,6 @@
 //! The public face: open a host, and run an agent or apply proposals through its gate.
 
+mod agent;
 mod builder;
 pub(crate) mod cases;
 mod error;
@@ -7,7 +8,8 @@ pub(crate) mod events;
 pub(crate) mod files;
 mod grants;
 mod project;
-mod reads;
+pub(crate) mod reach;
+pub(crate) mod reads;
 mod request;
 mod run;
 
@@ -37,7 +39,7 @@ struct Inner {
     /// Before the gate, so that the writer closes last: only it can fold SQLite's log away.
     reader: Reader,
     gate: Gate,
-    agent: Arc<project::Agent>,
+    agent: Arc<agent::Agent>,
     /// The policy's text, hashed once for all the runs that record it.
     policy_text: Data,
     last_checkpoint: Mutex<Option<Instant>>,

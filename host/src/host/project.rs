@@ -1,13 +1,11 @@
-//! From a manifest's path to a checked policy, a database and an agent.
+//! From a manifest's path to a checked policy and a database.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
-
+use super::agent::Agent;
 use super::{Error, ErrorKind, files};
 use crate::policy::{Manifest, Policy, Settings, Url};
-use crate::sandbox::{self, Binary, Sandbox};
 use crate::store::{Location, Reader, Timeouts};
 use crate::value::Access;
 
@@ -17,6 +15,16 @@ pub(crate) struct Source {
     pub manifest: PathBuf,
     pub database: Option<String>,
     pub agent: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn manifest_file(&self) -> PathBuf {
+        if self.manifest.is_dir() {
+            self.manifest.join("proviso.toml")
+        } else {
+            self.manifest.clone()
+        }
+    }
 }
 
 /// A manifest that has been read, and not yet checked against a database.
@@ -37,12 +45,16 @@ impl Project {
         off_runtime(move || job(Self::read(source)?)).await
     }
 
+    /// As [`Self::with`], for a caller that may block.
+    pub fn with_blocking<T: Send + 'static>(
+        source: Source,
+        job: impl FnOnce(Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        spawn(move || job(Self::read(source)?))?.join().map_err(|_| Error::crashed())?
+    }
+
     fn read(source: Source) -> Result<Self, Error> {
-        let path = if source.manifest.is_dir() {
-            source.manifest.join("proviso.toml")
-        } else {
-            source.manifest.clone()
-        };
+        let path = source.manifest_file();
         let text = files::read_text(&path).map_err(|why| Error::new(ErrorKind::Manifest, why))?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         let include = |name: &str| {
@@ -114,24 +126,9 @@ impl Project {
     }
 
     pub fn agent(&self) -> Agent {
-        let Settings { agent, limits, .. } = self.settings();
-        let named = agent.component.as_ref().map(|component| self.folder.join(component));
-        let limits = sandbox::Limits {
-            fuel: limits.fuel,
-            time: limits.time,
-            memory: limits.memory,
-            reads: limits.reads,
-            log: limits.log,
-            message: limits.message,
-            concurrency: limits.concurrency,
-        };
-        Agent {
-            path: self.source.agent.clone().or(named),
-            pin: agent.sha256.clone(),
-            wasi: agent.wasi,
-            limits,
-            sandbox: OnceCell::new(),
-        }
+        let named =
+            self.settings().agent.component.as_ref().map(|component| self.folder.join(component));
+        Agent::new(self.source.agent.clone().or(named), self.settings())
     }
 
     /// Type-checks the manifest against the database at `location`.
@@ -146,64 +143,19 @@ pub(super) fn timeouts(settings: &Settings) -> Timeouts {
     Timeouts { sql: settings.limits.sql_time, lock: settings.limits.lock_time }
 }
 
-/// The manifest's agent. It is compiled when it is first run, since `apply` needs none.
-pub(crate) struct Agent {
-    pub path: Option<PathBuf>,
-    pin: Option<String>,
-    pub wasi: bool,
-    limits: sandbox::Limits,
-    sandbox: OnceCell<Arc<Sandbox>>,
-}
-
-impl Agent {
-    pub async fn sandbox(self: &Arc<Self>) -> Result<Arc<Sandbox>, Error> {
-        let agent = self.clone();
-        let load = move || {
-            let sandbox = Sandbox::load(&agent.binary()?, agent.wasi, agent.limits);
-            sandbox.map(Arc::new).map_err(|why| agent.refusal(&why))
-        };
-        self.sandbox.get_or_try_init(|| off_runtime(load)).await.cloned()
-    }
-
-    pub fn binary(&self) -> Result<Binary, Error> {
-        let Some(path) = &self.path else {
-            return Err(Error::new(
-                ErrorKind::Agent,
-                "there is no agent to run: set `component` under [agent], or pass --agent",
-            ));
-        };
-        let bytes = files::read_bytes(path, Binary::MAX_BYTES)
-            .map_err(|why| Error::new(ErrorKind::Agent, why))?;
-        let binary = Binary::read(bytes).map_err(|why| self.refusal(&why))?;
-        match &self.pin {
-            Some(pin) if *pin != binary.sha256 => Err(self.refusal(&format!(
-                "its SHA-256 is {}, and the manifest pins {pin}",
-                binary.sha256
-            ))),
-            _ => Ok(binary),
-        }
-    }
-
-    fn refusal(&self, why: &str) -> Error {
-        let path = self.path.as_deref().unwrap_or(Path::new("the agent"));
-        Error::new(
-            ErrorKind::Agent,
-            format!(
-                "cannot use {}: {}",
-                path.display(),
-                why.split_whitespace().collect::<Vec<_>>().join(" ")
-            ),
-        )
-    }
-}
-
 pub(super) async fn off_runtime<T: Send + 'static>(
     job: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let (reply, answer) = tokio::sync::oneshot::channel();
-    let thread = std::thread::Builder::new().name("proviso-load".into()).stack_size(64 << 20);
-    thread.spawn(move || drop(reply.send(job()))).map_err(|error| {
-        Error::new(ErrorKind::Internal, format!("cannot start a thread: {error}"))
-    })?;
+    spawn(move || drop(reply.send(job())))?;
     answer.await.map_err(|_| Error::crashed())?
+}
+
+pub(super) fn spawn<T: Send + 'static>(
+    job: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>, Error> {
+    let thread = std::thread::Builder::new().name("proviso-load".into()).stack_size(64 << 20);
+    thread
+        .spawn(job)
+        .map_err(|error| Error::new(ErrorKind::Internal, format!("cannot start a thread: {error}")))
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::events::Started;
 use crate::gate::{self, Identity, Proposal};
 use crate::ledger::{self, Event};
-use crate::policy::{Env, Policy, Query};
+use crate::policy::{Env, Policy, Reported, Schema};
 use crate::sandbox::Read;
 use crate::store::{Cap, Reader, StoreError};
 use crate::value::{Text, Value, clip, suggest, to_json_text};
@@ -42,16 +43,12 @@ impl Reads {
     pub async fn answer(&self, read: &Read) -> Result<String, Refusal> {
         let answer = match read {
             Read::Query { name, args } => {
-                let (name, query) = self.find_query(name)?;
-                let args =
-                    query.args.read("args", args).map_err(|why| Refusal::new("schema", why))?;
-                to_json_text(&self.query(name.clone(), args).await?)
+                let (name, query) = find("query", &self.policy.queries, name)?;
+                to_json_text(&self.query(name.clone(), read_args(&query.args, args)?).await?)
             }
-            Read::Report { name, .. } => {
-                return Err(Refusal::new(
-                    "unknown",
-                    format!("there is no report `{}`", clip(name, 64)),
-                ));
+            Read::Report { name, args } => {
+                let (name, report) = find("report", &self.policy.reports, name)?;
+                self.report(name.clone(), read_args(&report.args, args)?).await?
             }
             Read::Outcome { id } => self.outcome(id).await?.for_agent(),
             Read::Catalog => return Ok(self.policy.catalog().to_string()),
@@ -65,19 +62,21 @@ impl Reads {
         }
     }
 
-    pub fn find_query(&self, name: &str) -> Result<(&Text, &Query), Refusal> {
-        let queries = &self.policy.queries;
-        let unknown = || {
-            Refusal::new(
-                "unknown",
-                format!(
-                    "there is no query `{}`: {}",
-                    clip(name, 64),
-                    suggest(name, queries.keys())
-                ),
-            )
-        };
-        queries.get_key_value(name).ok_or_else(unknown)
+    async fn report(&self, name: Text, args: Value) -> Result<String, StoreError> {
+        #[derive(Serialize)]
+        struct Named<'a> {
+            report: &'a str,
+            #[serde(flatten)]
+            reported: Reported,
+        }
+
+        let (policy, context) = (self.policy.clone(), self.identity.context(None));
+        let answer = self.reader.read(move |connection| {
+            let (report, mut env) = (&policy.reports[&name], Env::new(&policy, &context, args));
+            gate::gather(connection, &policy, &report.rules, &mut env)?;
+            Ok(to_json_text(&Named { report: &name, reported: env.report(report) }))
+        });
+        answer.await
     }
 
     async fn query(&self, name: Text, args: Value) -> Result<Value, Refusal> {
@@ -117,4 +116,18 @@ impl Reads {
         });
         found.await?.ok_or(unknown)
     }
+}
+
+pub(crate) fn find<'a, T>(
+    kind: &str,
+    granted: &'a IndexMap<Text, T>,
+    name: &str,
+) -> Result<(&'a Text, &'a T), Refusal> {
+    let unknown =
+        || format!("there is no {kind} `{}`: {}", clip(name, 64), suggest(name, granted.keys()));
+    granted.get_key_value(name).ok_or_else(|| Refusal::new("unknown", unknown()))
+}
+
+fn read_args(schema: &Schema, args: &str) -> Result<Value, Refusal> {
+    schema.read("args", args).map_err(|why| Refusal::new("schema", why))
 }

@@ -11,7 +11,7 @@ impl Policy {
         let entry = |name: &Text, about: &Option<String>, args: &Schema| json!({"name": &**name, "about": about.as_deref().unwrap_or_default(), "args": args.json_schema()});
         json!({
             "queries": self.queries.iter().map(|(name, query)| entry(name, &query.about, &query.args)).collect::<Json>(),
-            "reports": [],
+            "reports": self.reports.iter().map(|(name, report)| entry(name, &report.about, &report.args)).collect::<Json>(),
             "actions": self.menu().map(|(name, action)| entry(name, &action.about, &action.args)).collect::<Json>(),
         })
     }

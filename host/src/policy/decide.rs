@@ -1,19 +1,32 @@
 //! The decision: a synchronous function of values that are already in hand.
 
+use serde::Serialize;
+
 use super::env::Turn;
-use super::{Action, Check, CheckStatus, Env, Part, Rules, Template, Verdict};
+use super::{
+    Action, Budget, Check, CheckStatus, Claim, Env, Part, Report, Rules, Source, Template, Verdict,
+};
 use crate::expr::{EvalError, Figures};
+use crate::value::{Decimal, Text, Value};
 
 pub(crate) struct Decision<'p> {
-    pub checks: Vec<Checked<'p>>,
-    /// The pass, or the reason for the first failure.
-    pub outcome: Result<Passed<'p>, String>,
+    /// The verdicts of the reports that were facts.
+    reported: Vec<Verdict>,
+    checks: Vec<Checked<'p>>,
+    pub outcome: Result<Passed<'p>, Refusal>,
 }
 
-/// Proof that every check of an action passed. Only [`Env::decide`] makes one, and there is no
-/// way to an effect without it.
+/// The reason for the first failure.
+pub(crate) enum Refusal {
+    Check(String),
+    Budget(String),
+}
+
+/// Proof that every check and budget of an action passed. Only [`Env::decide`] makes one, and
+/// there is no way to an effect without it.
 pub(crate) struct Passed<'p> {
     action: &'p Action,
+    pub claims: Vec<Claim>,
 }
 
 impl<'p> Passed<'p> {
@@ -22,21 +35,31 @@ impl<'p> Passed<'p> {
     }
 }
 
+/// A report's verdicts.
+#[derive(Debug, Serialize)]
+pub(crate) struct Reported {
+    pub passed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub checks: Vec<Verdict>,
+}
+
 /// A [`Verdict`] that still borrows from the policy.
-pub(crate) struct Checked<'p> {
-    check: &'p Check,
+struct Checked<'p> {
+    id: &'p Text,
+    rule: Option<&'p String>,
     status: CheckStatus,
     reason: Option<String>,
     figures: Figures,
 }
 
 impl Checked<'_> {
-    pub fn into_verdict(self) -> Verdict {
+    fn into_verdict(self) -> Verdict {
         Verdict {
-            id: self.check.id.to_string(),
+            id: self.id.to_string(),
             status: self.status,
             reason: self.reason,
-            rule: self.check.rule.clone(),
+            rule: self.rule.cloned(),
             figures: self
                 .figures
                 .iter()
@@ -46,16 +69,98 @@ impl Checked<'_> {
     }
 }
 
+impl Decision<'_> {
+    pub fn take_verdicts(&mut self) -> Vec<Verdict> {
+        self.reported.drain(..).chain(self.checks.drain(..).map(Checked::into_verdict)).collect()
+    }
+}
+
 impl Env {
-    pub fn decide<'p>(&mut self, action: &'p Action) -> Decision<'p> {
-        let (checks, blocked) = self.check_all(&action.rules);
-        Decision { checks, outcome: blocked.map_or(Ok(Passed { action }), Err) }
+    /// `claims` are those of [`Env::claims`], with what has been used filled in.
+    pub fn decide<'p>(
+        &mut self,
+        action: &'p Action,
+        claims: Vec<Result<Option<Claim>, EvalError>>,
+    ) -> Decision<'p> {
+        let reports = std::mem::take(&mut self.reported);
+        let blocked = reports.iter().find_map(|report| report.reason.clone());
+        let reported = reports.into_iter().flat_map(|report| report.checks).collect();
+        let (mut checks, blocked) = self.check_all(&action.rules, blocked);
+        if let Some(reason) = blocked {
+            return Decision { reported, checks, outcome: Err(Refusal::Check(reason)) };
+        }
+        let first_budget = checks.len();
+        checks.extend(
+            action
+                .budgets
+                .iter()
+                .zip(&claims)
+                .map(|(budget, claim)| self.weigh_claim(budget, claim)),
+        );
+        let outcome = match checks[first_budget..].iter().find(|budget| budget.status.blocks()) {
+            Some(budget) => Err(Refusal::Budget(budget.reason.clone().unwrap_or_default())),
+            None => Ok(Passed { action, claims: claims.into_iter().flatten().flatten().collect() }),
+        };
+        Decision { reported, checks, outcome }
+    }
+
+    pub fn report(&mut self, report: &Report) -> Reported {
+        let (checks, reason) = self.check_all(&report.rules, None);
+        Reported {
+            passed: reason.is_none(),
+            reason,
+            checks: checks.into_iter().map(Checked::into_verdict).collect(),
+        }
+    }
+
+    fn weigh_claim<'p>(
+        &mut self,
+        budget: &'p Budget,
+        claim: &Result<Option<Claim>, EvalError>,
+    ) -> Checked<'p> {
+        let Budget { id, max, window, .. } = budget;
+        let (status, reason) = match claim {
+            Ok(None) => (CheckStatus::Inapplicable, None),
+            // It would hand budget back.
+            Ok(Some(claim)) if claim.amount < Decimal::ZERO => {
+                (CheckStatus::Fail, Some(format!("{id} cannot take a negative amount")))
+            }
+            Ok(Some(claim)) if claim.used.plus(claim.amount).is_ok_and(|total| total <= *max) => {
+                (CheckStatus::Pass, None)
+            }
+            Ok(Some(_)) => {
+                let reason = budget.reason.as_ref().map(|reason| self.fill(reason, &None));
+                (
+                    CheckStatus::Fail,
+                    Some(reason.unwrap_or_else(|| {
+                        format!("over budget: {id} allows at most {max} {window}")
+                    })),
+                )
+            }
+            Err(error) => {
+                (CheckStatus::Error, Some(format!("{id} could not be evaluated: {error}")))
+            }
+        };
+        let figures = claim
+            .iter()
+            .flatten()
+            .flat_map(|claim| [("used", claim.used), ("amount", claim.amount), ("max", *max)]);
+        Checked {
+            id,
+            rule: None,
+            status,
+            reason,
+            figures: figures.map(|(name, number)| (name.into(), Value::Decimal(number))).collect(),
+        }
     }
 
     /// Runs every check, and gives the first reason to block, if there is one.
-    fn check_all<'p>(&mut self, rules: &'p Rules) -> (Vec<Checked<'p>>, Option<String>) {
+    fn check_all<'p>(
+        &mut self,
+        rules: &'p Rules,
+        mut blocked: Option<String>,
+    ) -> (Vec<Checked<'p>>, Option<String>) {
         let mut checks = Vec::with_capacity(rules.checks.len());
-        let mut blocked = None;
         for check in &rules.checks {
             let mut figures = Figures::new();
             let (status, reason) = match self.check(check, &mut figures) {
@@ -69,12 +174,20 @@ impl Env {
             if status.blocks() && blocked.is_none() {
                 blocked = Some(reason.clone().unwrap_or_default());
             }
-            checks.push(Checked { check, status, reason, figures });
+            checks.push(Checked {
+                id: &check.id,
+                rule: check.rule.as_ref(),
+                status,
+                reason,
+                figures,
+            });
         }
-        // A fact that went wrong blocks even if no check happened to read it.
+        // A fact that went wrong blocks even if no check happened to read it. So does a report
+        // that could not be computed.
         let spoiled = || {
             rules.facts.iter().find_map(|fact| match &self.slots[fact.slot] {
-                Ok(_) | Err(EvalError::Null(_)) => None,
+                Ok(_) => None,
+                Err(EvalError::Null(_)) if !matches!(fact.source, Source::Report(..)) => None,
                 Err(error) => Some(format!("`{}` could not be established: {error}", fact.name)),
             })
         };
@@ -100,12 +213,18 @@ impl Env {
             *figures = evaluator.take_figures();
             match holds? {
                 Some(true) => tested += 1,
-                Some(false) => return Ok((CheckStatus::Fail, Some(self.reason(check, turn)))),
+                Some(false) => {
+                    let reason = check.reason.as_ref().map_or_else(
+                        || format!("{} failed", check.id),
+                        |reason| self.fill(reason, turn),
+                    );
+                    return Ok((CheckStatus::Fail, Some(reason)));
+                }
                 None => {}
             }
         }
         if check.repeat.each.is_some() && turns.len() > 1 {
-            *figures = vec![("items".into(), crate::value::Value::Int(tested))];
+            *figures = vec![("items".into(), Value::Int(tested))];
         }
         Ok((
             if tested == 0 && !turns.is_empty() {
@@ -118,8 +237,7 @@ impl Env {
     }
 
     /// A hole that has no value must not turn a plain failure into an error, so it shows as `?`.
-    fn reason(&mut self, check: &Check, turn: &Turn) -> String {
-        let Some(Template(parts)) = &check.reason else { return format!("{} failed", check.id) };
+    fn fill(&mut self, Template(parts): &Template, turn: &Turn) -> String {
         let mut evaluator = self.evaluator(turn);
         let parts = parts.iter().map(|part| match part {
             Part::Text(text) => text.clone(),

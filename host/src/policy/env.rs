@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Fact, Policy, Query, Repeat, Rules, Select, Source};
+use super::{Fact, Policy, Query, Repeat, Report, Reported, Rules, Select, Source};
 use crate::expr::{EvalError, Evaluator, Meter, Slot};
-use crate::value::{Text, Type, Value};
+use crate::value::{Text, Type, Value, to_json_text};
 
 /// What the host, and never the agent, says about a proposal or a read.
 #[derive(Clone, Debug)]
@@ -31,7 +31,13 @@ pub(super) type Turn = Option<(usize, Value)>;
 pub(crate) struct Env {
     pub(super) slots: Vec<Slot>,
     meter: Meter,
+    pub(super) run: Text,
+    /// The reports that were computed as facts.
+    pub(super) reported: Vec<Reported>,
 }
+
+/// Runs one SELECT. None means that the gathering has to end.
+type Fetch<'a> = &'a mut dyn FnMut(&Select, &[Value]) -> Option<Result<Value, String>>;
 
 impl Env {
     pub fn new(policy: &Policy, context: &Context, args: Value) -> Self {
@@ -47,6 +53,8 @@ impl Env {
         Self {
             slots: values.into_iter().map(Ok).collect(),
             meter: Meter::new(policy.settings.limits.steps),
+            run: context.run.clone(),
+            reported: Vec::new(),
         }
     }
 
@@ -69,24 +77,22 @@ impl Env {
         rules: &Rules,
         mut fetch: impl FnMut(&Select, &[Value]) -> Result<Result<Value, String>, E>,
     ) -> Result<(), E> {
-        self.slots.resize(rules.slots, Ok(Value::Null));
-        for fact in &rules.facts {
-            let mut fatal = None;
-            let value = self.fact(fact, |select, params| match fetch(select, params) {
-                Ok(rows) => rows
-                    .map_err(|why| EvalError::Fault(format!("fact `{}`: {why}", fact.name).into())),
-                Err(error) => {
-                    fatal = Some(error);
-                    Err(EvalError::Mistyped)
-                }
-            });
-            fatal.map_or(Ok(()), Err)?;
-            self.slots[fact.slot] = value;
-        }
-        Ok(())
+        let mut fatal = None;
+        self.gather_with(rules, &mut |select, params| match fatal {
+            None => fetch(select, params).map_err(|error| fatal = Some(error)).ok(),
+            Some(_) => None,
+        });
+        fatal.map_or(Ok(()), Err)
     }
 
-    fn fact(&mut self, fact: &Fact, mut fetch: impl FnMut(&Select, &[Value]) -> Slot) -> Slot {
+    fn gather_with(&mut self, rules: &Rules, fetch: Fetch<'_>) {
+        self.slots.resize(rules.slots, Ok(Value::Null));
+        for fact in &rules.facts {
+            self.slots[fact.slot] = self.fact(fact, fetch);
+        }
+    }
+
+    fn fact(&mut self, fact: &Fact, fetch: Fetch<'_>) -> Slot {
         let values = self.turns(&fact.repeat)?.into_iter().map(|turn| {
             if !self.applies(&fact.repeat, &turn)? {
                 return Ok(Value::Null);
@@ -98,12 +104,47 @@ impl Env {
                     // A null here would match no row, and "no rows" passes many a check.
                     let params =
                         select.sql.params.iter().map(|param| evaluator.required(&param.expr));
-                    let rows = fetch(select, &params.collect::<Result<Vec<_>, _>>()?)?;
+                    let rows = fetch(select, &params.collect::<Result<Vec<_>, _>>()?)
+                        .ok_or(EvalError::Mistyped)?;
+                    let rows = rows.map_err(|why| {
+                        EvalError::Fault(format!("fact `{}`: {why}", fact.name).into())
+                    })?;
                     self.meter.weigh(&rows).map(|()| rows)
+                }
+                Source::Report(_, report, args) => {
+                    let args =
+                        args.iter().map(|(name, expr)| Ok((name.clone(), evaluator.value(expr)?)));
+                    let args = Value::Record(args.collect::<Result<_, EvalError>>()?);
+                    self.report_as_fact(report, &args, fetch)
                 }
             }
         });
         Ok(fact.repeat.combine(values.collect::<Result<_, _>>()?))
+    }
+
+    /// Computes a report for the same caller and time, and on the same meter.
+    fn report_as_fact(&mut self, report: &Report, args: &Value, fetch: Fetch<'_>) -> Slot {
+        let args = report
+            .args
+            .read("args", &to_json_text(args))
+            .map_err(|why| EvalError::Fault(why.into()))?;
+        let slots = [Ok(args)]
+            .into_iter()
+            .chain(self.slots[1..BUILT_IN.len() - 1].iter().cloned())
+            .collect();
+        let meter = std::mem::replace(&mut self.meter, Meter::new(0));
+        let mut inner = Self { slots, meter, run: self.run.clone(), reported: Vec::new() };
+        inner.gather_with(&report.rules, fetch);
+        let reported = inner.report(report);
+        let exports = report.exports().map(|(fact, _)| {
+            (fact.name.clone(), inner.slots[fact.slot].clone().unwrap_or_default())
+        });
+        let value = Value::record(
+            [("passed".into(), Value::Bool(reported.passed))].into_iter().chain(exports),
+        );
+        self.meter = inner.meter;
+        self.reported.push(reported);
+        Ok(value)
     }
 
     pub(super) fn turns(&mut self, repeat: &Repeat) -> Result<Vec<Turn>, EvalError> {

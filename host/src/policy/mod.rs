@@ -1,26 +1,33 @@
 //! The manifest, checked and ready to decide with. No I/O: files and the database's schema come
 //! in through closures, and so do facts.
 
+mod budget;
 mod catalog;
 mod decide;
 mod env;
 mod load;
 mod plan;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod properties;
 mod schema;
 mod settings;
 mod verdict;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
-pub(crate) use decide::{Decision, Passed};
+pub(crate) use budget::{Budget, Claim, Window};
+pub(crate) use decide::{Passed, Refusal, Reported};
 pub(crate) use env::{Context, Env};
 pub(crate) use load::{Diagnostic, Manifest};
 pub(crate) use plan::Step;
-pub(crate) use schema::Schema;
+pub(crate) use schema::{Kind, Schema};
 pub(crate) use settings::{Settings, Url};
 pub use verdict::{CheckStatus, Verdict};
 
-use crate::expr::Expr;
+pub(crate) use crate::expr::{Expr, Form, Syntax};
 use crate::value::{Column, Footprint, Statement, Text, Value};
 
 #[derive(Debug)]
@@ -32,7 +39,10 @@ pub(crate) struct Policy {
     pub caller: Schema,
     pub consts: Value,
     pub queries: IndexMap<Text, Query>,
+    pub reports: IndexMap<Text, Arc<Report>>,
     pub actions: IndexMap<Text, Action>,
+    /// The tables that a report or a sealed check reads, and that no action can write.
+    pub sealed: BTreeSet<String>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -52,10 +62,30 @@ pub(crate) struct Query {
 }
 
 #[derive(Debug)]
+pub(crate) struct Report {
+    pub about: Option<String>,
+    pub args: Schema,
+    pub rules: Rules,
+}
+
+impl Report {
+    /// The facts that an action can read from it: its single computed values.
+    pub fn exports(&self) -> impl Iterator<Item = (&Fact, &Expr)> {
+        self.rules.facts.iter().filter_map(|fact| match &fact.source {
+            Source::Value(expr) if fact.repeat.each.is_none() && expr.ty.is_ordered() => {
+                Some((fact, expr))
+            }
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Action {
     pub about: Option<String>,
     pub args: Schema,
     pub rules: Rules,
+    pub budgets: Vec<Budget>,
     pub effects: Vec<Effect>,
     pub result: Option<Expr>,
 }
@@ -67,6 +97,22 @@ pub(crate) struct Rules {
     pub checks: Vec<Check>,
     /// How many names the expressions have between them.
     pub slots: usize,
+}
+
+impl Rules {
+    /// The facts that these expressions rest on, directly or through other facts, in order.
+    pub fn facts_behind<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<&Fact> {
+        let mut slots: BTreeSet<usize> =
+            exprs.into_iter().flat_map(|expr| expr.reads.iter().copied()).collect();
+        let mut behind = Vec::new();
+        for fact in self.facts.iter().rev() {
+            if slots.contains(&fact.slot) {
+                slots.extend(fact.exprs().flat_map(|expr| expr.reads.iter().copied()));
+                behind.insert(0, fact);
+            }
+        }
+        behind
+    }
 }
 
 /// The `each` and `when` of a fact, a check or an effect.
@@ -88,6 +134,23 @@ pub(crate) struct Fact {
 pub(crate) enum Source {
     Select(Select),
     Value(Expr),
+    /// A report, by name, with an expression for each of its args.
+    Report(Text, Arc<Report>, Vec<(Text, Expr)>),
+}
+
+impl Fact {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let own: Vec<_> = match &self.source {
+            Source::Select(select) => select.sql.params.iter().map(|param| &param.expr).collect(),
+            Source::Value(expr) => vec![expr],
+            Source::Report(_, _, args) => args.iter().map(|(_, expr)| expr).collect(),
+        };
+        self.repeat.each.iter().chain(&self.repeat.when).chain(own)
+    }
+
+    pub fn sql(&self) -> Option<&Sql> {
+        if let Source::Select(select) = &self.source { Some(&select.sql) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -104,10 +167,19 @@ pub(crate) struct Check {
     pub require: Expr,
     pub reason: Option<Template>,
     pub rule: Option<String>,
+    pub sealed: bool,
+}
+
+impl Check {
+    /// The expressions that decide it.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.repeat.each.iter().chain(&self.repeat.when).chain([&self.require])
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Effect {
+    pub name: Option<Text>,
     /// Where the returned row goes, if the effect has a `name`.
     pub slot: Option<usize>,
     pub repeat: Repeat,
@@ -119,8 +191,11 @@ pub(crate) struct Effect {
 pub(crate) struct Sql {
     pub statement: Statement,
     pub params: Vec<Param>,
-    #[expect(dead_code)]
     pub footprint: Footprint,
+    /// As it was written, without its layout and comments.
+    pub canonical: String,
+    /// A filter on the caller that every row has to pass, such as `customer_id = caller.id`.
+    pub caller_filter: Option<String>,
 }
 
 /// One `${…}` of a statement.
@@ -136,6 +211,12 @@ pub(crate) struct Param {
 /// Prose with `${…}` holes.
 #[derive(Debug)]
 pub(crate) struct Template(pub Vec<Part>);
+
+impl Template {
+    pub fn holes(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().filter_map(|part| if let Part::Hole(expr) = part { Some(expr) } else { None })
+    }
+}
 
 #[derive(Debug)]
 pub(crate) enum Part {

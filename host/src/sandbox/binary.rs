@@ -70,6 +70,40 @@ impl Binary {
         Ok(binary)
     }
 
+    /// Where each nested module or component imports something, and what. All of it is served
+    /// from within the file, or from [`Self::imports`].
+    pub fn nested_imports(&self) -> Vec<(String, String)> {
+        let (mut path, mut count, mut found) = (Vec::<String>::new(), 0, Vec::new());
+        for payload in Parser::new(0).parse_all(&self.component).map_while(Result::ok) {
+            let mut names: Vec<&str> = Vec::new();
+            match payload {
+                Payload::Version { encoding, .. } => {
+                    path.push(format!(
+                        "{} {count}",
+                        if encoding == wasmparser::Encoding::Module {
+                            "module"
+                        } else {
+                            "component"
+                        }
+                    ));
+                    count += 1;
+                }
+                Payload::End(_) => drop(path.pop()),
+                Payload::ImportSection(section) => {
+                    names.extend(section.into_imports().flatten().map(|import| import.module))
+                }
+                Payload::ComponentImportSection(section) => {
+                    names.extend(section.into_iter().flatten().map(|import| import.name.name))
+                }
+                _ => {}
+            }
+            let distinct: indexmap::IndexSet<_> =
+                names.into_iter().filter(|_| path.len() > 1).collect();
+            found.extend(distinct.into_iter().map(|name| (path[1..].join(" > "), name.to_owned())));
+        }
+        found
+    }
+
     /// Refuses a component before any of it is compiled or run.
     pub fn admit(&self, wasi: bool) -> Result<(), String> {
         let mut refused = self

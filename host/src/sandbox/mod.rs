@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
+pub use self::allowlist::ImportClass;
 pub(crate) use self::binary::Binary;
 use self::imports::{Agent, AgentPre, State};
 pub(crate) use self::imports::{Answer, Imports, Read, Stopped};

@@ -3,6 +3,7 @@
 mod sqlite;
 mod tables;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -159,9 +160,11 @@ impl Reader {
 pub(crate) struct Writer(sqlite::Committer);
 
 impl Writer {
-    /// Creates Proviso's tables if they are not there. Blocks.
-    pub fn open(location: Location, timeouts: Timeouts) -> Result<Self> {
+    /// Creates Proviso's tables if they are not there. Blocks. No effect will write a `sealed`
+    /// table, even by a trigger that is added later.
+    pub fn open(location: Location, timeouts: Timeouts, sealed: BTreeSet<String>) -> Result<Self> {
         let mut sqlite = Sqlite::open(&location, Access::Write, timeouts)?;
+        sqlite.seal(sealed);
         if tables::format(&mut sqlite)? < tables::FORMAT {
             sqlite.transaction(|sqlite| tables::migrate(sqlite))?;
         }

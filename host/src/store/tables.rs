@@ -17,6 +17,11 @@ const MIGRATIONS: &[&[&str]] = &[&[
     "CREATE INDEX proviso_runs_since_checkpoint ON proviso_runs (id) WHERE checkpoint IS NULL",
     "CREATE TABLE proviso_checkpoints (number BIGINT PRIMARY KEY, runs TEXT NOT NULL, hash TEXT NOT NULL)",
     "CREATE TABLE proviso_blobs (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "CREATE TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE proviso_spending (
+        key TEXT NOT NULL, at BIGINT NOT NULL, proposal TEXT NOT NULL, amount TEXT NOT NULL,
+        PRIMARY KEY (key, at, proposal)
+    ) WITHOUT ROWID",
 ]];
 
 pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;

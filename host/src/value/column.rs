@@ -59,10 +59,22 @@ pub(crate) struct Column {
 
 /// The tables that a statement can touch, through views, triggers and cascades too.
 #[derive(Clone, Debug, Default)]
-#[allow(dead_code)]
 pub(crate) struct Footprint {
-    pub reads: BTreeSet<String>,
-    pub writes: BTreeSet<String>,
+    pub reads: Touched,
+    pub writes: Touched,
+    /// Whether it also reads something whose sources the database cannot name.
+    pub opaque: bool,
+}
+
+/// By the table's name, in lower case.
+pub(crate) type Touched = BTreeMap<String, Touch>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Touch {
+    /// The columns that are read or updated, as far as the database tells.
+    pub columns: BTreeSet<String>,
+    /// What leads there, such as "trigger `audit`", if the statement does not name the table.
+    pub via: Option<String>,
 }
 
 /// The database's account of a statement that it has prepared and not run.

@@ -16,7 +16,9 @@ use serde::ser::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-pub(crate) use column::{Access, Column, Described, Footprint, SqlProblem, Statement, Stored};
+pub(crate) use column::{
+    Access, Column, Described, Footprint, SqlProblem, Statement, Stored, Touch, Touched,
+};
 pub(crate) use decimal::{Decimal, DecimalError, Rounding};
 pub(crate) use json::{Json, clip};
 pub(crate) use suggest::suggest;

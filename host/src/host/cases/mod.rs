@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::case::{Case, Step};
-use super::project::{Agent, off_runtime, timeouts};
+use super::agent::Agent;
+use super::project::{off_runtime, timeouts};
 use super::{Error, Host, Project, Request, Source, files};
 use crate::policy::Policy;
 use crate::store::{Location, Reader};

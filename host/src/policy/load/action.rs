@@ -18,10 +18,11 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
-        node.only(&["about", "args", "use", "facts", "checks", "effects", "result"])?;
+        node.only(&["about", "args", "use", "facts", "checks", "budgets", "effects", "result"])?;
         let args = args::fields(node, "args", &self.types)?;
         let mut names = Names::new(self, node, &args);
         let checks = names.checks()?;
+        let budgets = names.budgets(&checks)?;
         let effects = node
             .list("effects")?
             .iter()
@@ -32,7 +33,14 @@ impl<'a> Loader<'a> {
             .collect::<Result<_>>()?;
         let result = node.read("result", |result| names.late_expr(result, None))?;
         let rules = Rules { slots: names.slot_count(), facts: names.facts, checks };
-        Ok(Action { about: node.read("about", Node::owned)?, args, rules, effects, result })
+        Ok(Action {
+            about: node.read("about", Node::owned)?,
+            args,
+            rules,
+            budgets,
+            effects,
+            result,
+        })
     }
 }
 
@@ -52,6 +60,12 @@ impl Names<'_, '_> {
             self.declare(text, &name.span, if item.is_some() { Type::list(row) } else { row })
         })?;
         self.effect_slots.extend(slot);
-        Ok(Effect { slot, repeat, sql, rows })
+        Ok(Effect {
+            name: node.read("name", Node::string)?.map(Into::into),
+            slot,
+            repeat,
+            sql,
+            rows,
+        })
     }
 }

@@ -3,25 +3,30 @@
 
 mod action;
 mod args;
+mod budgets;
 mod decimals_in_sql;
 mod diagnostic;
 mod document;
 mod include;
 mod names;
+mod reports;
 mod rules;
+mod seals;
 mod settings;
 mod sql;
+mod sql_scope;
 mod sql_targets;
 mod sql_tokens;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 pub(crate) use self::diagnostic::Diagnostic;
 use self::diagnostic::File;
 use self::document::Node;
-use super::{Policy, Schema, Settings};
+use super::{Policy, Report, Schema, Settings};
 use crate::value::{
     Access, Described, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
 };
@@ -35,12 +40,16 @@ pub(crate) type Describe<'a> =
 const FORMAT: u32 = 1;
 
 /// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
-const SHARED: [(&str, &[&str]); 3] =
-    [("facts", rules::FACT_KEYS), ("checks", rules::CHECK_KEYS), ("effects", action::EFFECT_KEYS)];
+const SHARED: [(&str, &[&str]); 4] = [
+    ("facts", rules::FACT_KEYS),
+    ("checks", rules::CHECK_KEYS),
+    ("budgets", budgets::KEYS),
+    ("effects", action::EFFECT_KEYS),
+];
 
 /// What any file of a manifest may define.
 const DEFINITIONS: &[&str] =
-    &["consts", "types", "queries", "actions", "facts", "checks", "effects"];
+    &["consts", "types", "queries", "reports", "actions", "facts", "checks", "budgets", "effects"];
 
 /// What only its main file may.
 const SETTINGS: &[&str] = &["format", "include", "agent", "database", "caller", "limits"];
@@ -58,6 +67,7 @@ struct Loader<'a> {
     describe: Describe<'a>,
     types: args::Named,
     caller: Schema,
+    reports: IndexMap<Text, Arc<Report>>,
     consts: (Value, Type),
     /// The shared definitions that something has used, by table and name.
     used: HashSet<(&'static str, Text)>,
@@ -84,12 +94,20 @@ impl Manifest {
         let mut loader = Loader::new(&self.root, describe).map_err(|error| vec![error])?;
         let mut errors = Vec::new();
         let queries = loader.section("queries", Loader::query, &mut errors);
-        let actions = loader.section("actions", Loader::action, &mut errors);
+        let before = errors.len();
+        loader.reports = loader.section("reports", Loader::report, &mut errors);
+        // An action that uses a broken report would only repeat its error.
+        let actions = if errors.len() > before {
+            IndexMap::new()
+        } else {
+            loader.section("actions", Loader::action, &mut errors)
+        };
         if !errors.is_empty() {
             return Err(errors);
         }
         let warnings = loader.unused().map_err(|error| vec![error])?;
-        let Loader { caller, consts: (consts, _), .. } = loader;
+        let Loader { caller, consts: (consts, _), reports, .. } = loader;
+        let sealed = seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
         Ok(Policy {
             hash: sha256(&self.text),
             text: self.text,
@@ -97,7 +115,9 @@ impl Manifest {
             caller,
             consts,
             queries,
+            reports,
             actions,
+            sealed,
             warnings,
         })
     }
@@ -111,7 +131,15 @@ impl<'a> Loader<'a> {
             consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
         let types = args::named_types(root)?;
         let caller = args::fields(root, "caller", &types)?;
-        Ok(Self { root, describe, types, caller, consts, used: HashSet::new() })
+        Ok(Self {
+            root,
+            describe,
+            types,
+            caller,
+            consts,
+            reports: IndexMap::new(),
+            used: HashSet::new(),
+        })
     }
 
     fn section<T>(

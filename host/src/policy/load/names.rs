@@ -45,6 +45,10 @@ impl<'l, 'a> Names<'l, 'a> {
         self
     }
 
+    pub fn is_proposal(&self) -> bool {
+        self.slots.iter().any(|(name, _)| &**name == "proposal")
+    }
+
     pub fn without_facts(self) -> Self {
         Self { has_facts: false, ..self }
     }

@@ -6,8 +6,10 @@ use super::names::Names;
 use crate::policy::{Check, Fact, Select, Source};
 use crate::value::{Access, Text, Type, suggest};
 
-pub(super) const FACT_KEYS: &[&str] = &["one", "many", "value", "types", "each", "when"];
-pub(super) const CHECK_KEYS: &[&str] = &["id", "require", "reason", "rule", "each", "when"];
+pub(super) const FACT_KEYS: &[&str] =
+    &["one", "many", "value", "report", "args", "types", "each", "when"];
+pub(super) const CHECK_KEYS: &[&str] =
+    &["id", "require", "reason", "rule", "sealed", "each", "when"];
 
 impl<'a> Names<'_, 'a> {
     /// Loads the owner's facts, and gives its checks: first those of `use`, then its own.
@@ -15,7 +17,7 @@ impl<'a> Names<'_, 'a> {
         let owner = self.owner;
         let mut listed = Vec::new();
         for name in owner.list("use")? {
-            match self.find_shared(name, &["facts", "checks"])? {
+            match self.find_shared(name, self.usable())? {
                 ("facts", fact)
                     if owner.get("facts").is_some_and(|own| own.get(&fact.key).is_some()) =>
                 {
@@ -24,7 +26,8 @@ impl<'a> Names<'_, 'a> {
                     );
                 }
                 ("facts", fact) => self.bring(&fact.key)?,
-                (_, check) => listed.push((name, Some(check))),
+                ("checks", check) => listed.push((name, Some(check))),
+                _ => {}
             }
         }
         for fact in owner.section("facts")? {
@@ -63,7 +66,12 @@ impl<'a> Names<'_, 'a> {
         })
     }
 
-    fn find_shared(
+    /// The tables that `use` may name. A report has no budgets.
+    pub(super) fn usable(&self) -> &'static [&'static str] {
+        if self.is_proposal() { &["facts", "checks", "budgets"] } else { &["facts", "checks"] }
+    }
+
+    pub(super) fn find_shared(
         &self,
         name: &Node,
         tables: &[&'static str],
@@ -86,16 +94,21 @@ impl<'a> Names<'_, 'a> {
 
     pub(super) fn fact(&mut self, node: &Node) -> Result<Fact> {
         let (repeat, item) = self.repeat(node.only(FACT_KEYS)?)?;
-        let (source, ty) = match node.one_of(&["one", "many", "value"])? {
+        let (source, ty) = match node.one_of(&["one", "many", "value", "report"])? {
+            report if &*report.key == "report" => self.report_fact(
+                node.only(&["report", "args", "each", "when"])?,
+                report,
+                item.as_ref(),
+            )?,
             value if &*value.key == "value" => {
-                node.one_of(&["value", "types"])?;
+                node.only(&["value", "each", "when"])?;
                 let expr = self.expr(value, item.as_ref())?;
                 let ty = expr.ty.clone();
                 (Source::Value(expr), ty)
             }
-            _ => {
-                self.select(node, item.as_ref()).map(|(select, ty)| (Source::Select(select), ty))?
-            }
+            _ => self
+                .select(node.only(&["one", "many", "types", "each", "when"])?, item.as_ref())
+                .map(|(select, ty)| (Source::Select(select), ty))?,
         };
         let name = node.name()?;
         let slot = self.declare(
@@ -123,6 +136,7 @@ impl<'a> Names<'_, 'a> {
             require: self.typed(node.need("require")?, item.as_ref(), &Type::Bool)?,
             reason: node.read("reason", |reason| self.template(reason, item.as_ref()))?,
             rule: node.read("rule", Node::owned)?,
+            sealed: node.flag("sealed")?,
         })
     }
 }

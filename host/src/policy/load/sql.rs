@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::document::{Item, Node};
 use super::names::Names;
-use super::sql_tokens::{Token, tokenize};
-use super::{Result, decimals_in_sql, sql_targets};
-use crate::expr::{Piece, Problem, split_template};
+use super::sql_tokens::{Token, canonical, tokenize};
+use super::{Result, decimals_in_sql, sql_scope, sql_targets};
+use crate::expr::{Form, Piece, Problem, split_template};
 use crate::policy::{Param, Sql};
 use crate::value::{Access, Column, SqlProblem, Statement, Stored, Text, Type, suggest};
 
@@ -72,10 +72,24 @@ impl Names<'_, '_> {
         decimals_in_sql::refuse(&tokens, &described.tables, &columns, is_decimal)
             .map_err(|problem| node.problem(problem))?;
 
+        let canonical =
+            canonical(&text, |index| Some(format!("${{{}}}", params.get(index)?.expr.syntax)));
+        let caller_filter = sql_scope::caller_filter(&text, &tokens, &|index| match &params
+            .get(index)?
+            .expr
+            .syntax
+            .form
+        {
+            Form::Field(of, field) if of.to_string() == "caller" => Some(format!("caller.{field}")),
+            _ => None,
+        });
         let row = Type::record(columns.iter().map(|(name, stored)| (name.clone(), stored.ty())));
         let (names, columns) = columns.into_iter().unzip();
         let statement = Statement { text, names: Arc::new(names), columns };
-        Ok((Sql { statement, params, footprint: described.footprint }, row))
+        Ok((
+            Sql { statement, params, footprint: described.footprint, canonical, caller_filter },
+            row,
+        ))
     }
 }
 

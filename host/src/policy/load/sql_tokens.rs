@@ -73,17 +73,38 @@ pub(super) fn tokenize(sql: &str) -> Vec<(Token, Range<usize>)> {
                 Token::Word(text.trim_matches(['"', '`']).to_lowercase())
             }
             _ if text.starts_with(|c: char| c == '\'' || c.is_ascii_digit()) => Token::Literal,
-            _ if text.starts_with('$') => text[1..]
-                .parse()
-                .ok()
-                .and_then(|n: usize| n.checked_sub(1))
-                .map_or(Token::Other, Token::Param),
+            _ if text.starts_with('$') => placeholder(text).map_or(Token::Other, Token::Param),
             _ if text.starts_with(|c: char| c.is_ascii_punctuation() && c != '_') => Token::Other,
             _ => keyword(text.to_lowercase(), &mut setting, &mut between),
         };
         tokens.push((token, found.range()));
     }
     tokens
+}
+
+/// `sql` with one space for each run of layout and comments, and `hole(n)` for each placeholder.
+pub(super) fn canonical(sql: &str, hole: impl Fn(usize) -> Option<String>) -> String {
+    let (mut text, mut end) = (String::new(), 0);
+    for found in TOKEN
+        .find_iter(sql)
+        .filter(|found| !["--", "/*"].iter().any(|start| found.as_str().starts_with(start)))
+    {
+        let token = found.as_str();
+        if found.start() > end
+            && !text.is_empty()
+            && !text.ends_with('(')
+            && !matches!(token, "," | ")")
+        {
+            text.push(' ');
+        }
+        text.push_str(&placeholder(token).and_then(&hole).unwrap_or_else(|| token.to_owned()));
+        end = found.end();
+    }
+    text
+}
+
+fn placeholder(token: &str) -> Option<usize> {
+    token.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
 }
 
 fn keyword(word: String, setting: &mut bool, between: &mut bool) -> Token {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::guard::{self, Seen};
+use super::guard;
 use super::{Sqlite, convert, message};
-use crate::value::{Access, Column, Described, Footprint, SqlProblem, suggest};
+use crate::value::{Access, Column, Described, SqlProblem, suggest};
 
 type Result<T> = std::result::Result<T, SqlProblem>;
 
@@ -32,63 +32,31 @@ impl Sqlite {
                     && prepared.column_count() > 0
                     && !sql.trim_start().to_lowercase().starts_with("pragma")
             }
-            Access::Write => !seen.written.is_empty(),
+            Access::Write => !seen.writes.is_empty(),
         };
         if !is_right_kind || prepared.is_explain() != 0 {
             return Err(SqlProblem::new(guard::wanted(access)));
         }
-        self.add_opened_tables(sql, &mut seen)?;
-
         let relations = self.relations()?;
+        self.complete(sql, &mut seen, &relations)?;
         let mut tables = BTreeMap::new();
-        for name in seen.read.union(&seen.written).filter(|name| relations.contains_key(*name)) {
+        for name in
+            seen.reads.keys().chain(seen.writes.keys()).filter(|name| relations.contains_key(*name))
+        {
             tables.insert(name.clone(), self.columns_of(name)?);
         }
-        let only_tables = |names: BTreeSet<String>| {
-            names
-                .into_iter()
-                .filter(|name| relations.get(name).is_some_and(|kind| kind == "table"))
-                .collect()
-        };
+        for touched in [&mut seen.reads, &mut seen.writes] {
+            touched.retain(|name, _| relations.get(name).is_some_and(|kind| kind == "table"));
+        }
         Ok(Described {
             columns: prepared
                 .columns()
                 .map(|column| column_of(column.name(), column.decl_type()))
                 .collect(),
             parameters: prepared.parameter_count(),
-            footprint: Footprint {
-                reads: only_tables(seen.read),
-                writes: only_tables(seen.written),
-            },
+            footprint: seen,
             tables,
         })
-    }
-
-    /// The authorizer is not asked about a table that is only joined by USING or NATURAL. The
-    /// compiled program, triggers and cascades included, has to open every table that it uses.
-    fn add_opened_tables(&self, sql: &str, seen: &mut Seen) -> Result<()> {
-        let mut owner =
-            self.db.prepare_cached("SELECT tbl_name FROM sqlite_schema WHERE rootpage = ?1")?;
-        let mut program = self.db.prepare(&format!("EXPLAIN {sql}"))?;
-        let mut instructions = program.raw_query();
-        while let Some(instruction) = instructions.next()? {
-            let (tables, page, database) = match &*instruction.get::<_, String>("opcode")? {
-                "OpenRead" | "ReopenIdx" => (&mut seen.read, "p2", "p3"),
-                "OpenWrite" => (&mut seen.written, "p2", "p3"),
-                "Clear" => (&mut seen.written, "p1", "p2"),
-                _ => continue,
-            };
-            let table =
-                match (instruction.get::<_, i64>(database)?, instruction.get::<_, i64>(page)?) {
-                    (0, page @ 2..) => owner.query_row([page], |row| row.get(0))?,
-                    _ => "sqlite_schema".to_owned(),
-                };
-            // SQLite keeps AUTOINCREMENT's counters there.
-            if table != "sqlite_sequence" {
-                guard::touch(tables, &table).map_err(SqlProblem::new)?;
-            }
-        }
-        Ok(())
     }
 
     /// Whether each relation is a `table` or a `view`, by lower-case name.
@@ -138,7 +106,7 @@ impl Sqlite {
         if let Some(table) = after("no such table: ") {
             offset = offset.or_else(|| sql.find(table));
             help = Some(
-                guard::touch(&mut BTreeSet::new(), table)
+                guard::touch(&mut BTreeMap::new(), table, "", None)
                     .err()
                     .unwrap_or_else(|| suggest(table, relations.keys())),
             );

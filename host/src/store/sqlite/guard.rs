@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
-use crate::value::Access;
+use crate::value::{Access, Footprint, Touch, Touched};
 
 #[derive(Clone, Default)]
 pub(super) struct Guard(Arc<Mutex<State>>);
@@ -19,14 +19,10 @@ struct State {
     access: Option<Access>,
     deadline: Option<Instant>,
     denial: Option<String>,
-    seen: Seen,
-}
-
-/// The tables and views that SQLite asked about, in lower case.
-#[derive(Default)]
-pub(super) struct Seen {
-    pub read: BTreeSet<String>,
-    pub written: BTreeSet<String>,
+    /// The tables and views that SQLite asked about. `via` is the bare name of a trigger or a view.
+    seen: Footprint,
+    /// The tables that no effect may write.
+    sealed: Arc<BTreeSet<String>>,
 }
 
 /// While this lives, statements are held to what the manifest may do.
@@ -36,9 +32,7 @@ impl Guard {
     pub fn install(db: &mut rusqlite::Connection) -> rusqlite::Result<Self> {
         let guard = Self::default();
         let (authorizer, timer) = (guard.clone(), guard.clone());
-        db.authorizer(Some(move |context: AuthContext<'_>| {
-            authorizer.state().authorize(context.action)
-        }))?;
+        db.authorizer(Some(move |context: AuthContext<'_>| authorizer.state().authorize(context)))?;
         db.progress_handler(
             10_000,
             Some(move || timer.state().deadline.is_some_and(|deadline| Instant::now() > deadline)),
@@ -47,8 +41,12 @@ impl Guard {
     }
 
     pub fn confine(&self, access: Access, deadline: Option<Instant>) -> Confined {
-        *self.state() = State { access: Some(access), deadline, ..State::default() };
+        self.state().reset(Some(access), deadline);
         Confined(self.clone())
+    }
+
+    pub fn seal(&self, tables: BTreeSet<String>) {
+        self.state().sealed = Arc::new(tables);
     }
 
     /// Why the last statement was denied, if it was.
@@ -62,19 +60,24 @@ impl Guard {
 }
 
 impl Confined {
-    pub fn seen(self) -> Seen {
+    pub fn seen(self) -> Footprint {
         std::mem::take(&mut self.0.state().seen)
     }
 }
 
 impl Drop for Confined {
     fn drop(&mut self) {
-        *self.0.state() = State::default();
+        self.0.state().reset(None, None);
     }
 }
 
 impl State {
-    fn authorize(&mut self, action: AuthAction<'_>) -> Authorization {
+    fn reset(&mut self, access: Option<Access>, deadline: Option<Instant>) {
+        *self = Self { access, deadline, sealed: self.sealed.clone(), ..Self::default() };
+    }
+
+    fn authorize(&mut self, context: AuthContext<'_>) -> Authorization {
+        let AuthContext { action, accessor, .. } = context;
         let Some(access) = self.access else { return Authorization::Allow };
         let verdict = match action {
             AuthAction::Select | AuthAction::Recursive => Ok(()),
@@ -84,13 +87,23 @@ impl State {
             AuthAction::Function { .. } => Ok(()),
             // Full-text tables ask for this one themselves.
             AuthAction::Pragma { pragma_name: "data_version", pragma_value: None } => Ok(()),
-            AuthAction::Read { table_name, .. } => touch(&mut self.seen.read, table_name),
+            AuthAction::Read { table_name, column_name } => {
+                touch(&mut self.seen.reads, table_name, column_name, accessor)
+            }
             AuthAction::Insert { table_name }
             | AuthAction::Update { table_name, .. }
             | AuthAction::Delete { table_name }
                 if access == Access::Write && !table_name.starts_with("sqlite_") =>
             {
-                touch(&mut self.seen.written, table_name)
+                let column = if let AuthAction::Update { column_name, .. } = action {
+                    column_name
+                } else {
+                    ""
+                };
+                match self.sealed.contains(&table_name.to_lowercase()) {
+                    true => Err(format!("it would write `{table_name}`, which is sealed")),
+                    false => touch(&mut self.seen.writes, table_name, column, accessor),
+                }
             }
             _ => Err(wanted(access).to_owned()),
         };
@@ -111,13 +124,21 @@ pub(super) fn wanted(access: Access) -> &'static str {
     }
 }
 
-pub(super) fn touch(seen: &mut BTreeSet<String>, table: &str) -> Result<(), String> {
+pub(super) fn touch(
+    seen: &mut Touched,
+    table: &str,
+    column: &str,
+    via: Option<&str>,
+) -> Result<(), String> {
     let table = table.to_lowercase();
     if table.starts_with("proviso_") {
         return Err(format!("`{table}` is Proviso's own table, which a manifest may not touch"));
     } else if table.starts_with("sqlite_") || table.starts_with("pragma_") || table == "dbstat" {
         return Err(format!("`{table}` is SQLite's own table, which a manifest may not touch"));
     }
-    seen.insert(table);
+    let touch = seen
+        .entry(table)
+        .or_insert_with(|| Touch { via: via.map(str::to_owned), ..Touch::default() });
+    touch.columns.extend((!column.is_empty()).then(|| column.to_lowercase()));
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod committer;
 mod convert;
 mod describe;
+mod footprint;
 mod guard;
 mod location;
 
@@ -49,6 +50,10 @@ impl Sqlite {
             StoreError::Unavailable(format!("cannot open {location}: {}", message(&error)))
         })?;
         Ok(Self { db, guard, timeouts, deadline: Instant::now() + timeouts.sql })
+    }
+
+    pub fn seal(&self, tables: std::collections::BTreeSet<String>) {
+        self.guard.seal(tables);
     }
 
     fn restart_clock(&mut self) {

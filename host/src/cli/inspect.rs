@@ -1,0 +1,57 @@
+//! `inspect`.
+
+use anyhow::Context;
+use serde_json::json;
+
+use super::output::{BAD, GOOD, Output, PLAIN};
+use super::{Finished, args};
+use crate::host::reach::lock_file;
+use crate::host::{Builder, Source};
+use crate::inspect::Reach;
+
+pub(super) fn inspect(
+    source: Source,
+    names_manifest: bool,
+    args: &args::Inspect,
+    output: Output,
+) -> Finished {
+    let lock = lock_file(&source);
+    let reach = match &args.component {
+        Some(component) if !names_manifest && !args.lock && !args.locked => {
+            Reach::of_component(component)?
+        }
+        _ => Builder(source).inspect()?,
+    };
+    let refusals = reach.refusals();
+    let changes = if args.locked { reach.beyond_lock(&lock)? } else { Vec::new() };
+    let ok = refusals.is_empty() && changes.is_empty();
+
+    let mut object = json!(reach);
+    object["ok"] = ok.into();
+    if args.locked {
+        object["changes"] = json!(changes);
+    }
+    if args.lock && ok {
+        std::fs::write(&lock, reach.lock())
+            .with_context(|| format!("cannot write {}", lock.display()))?;
+    }
+    output.object(&object);
+
+    if args.mermaid {
+        output.block("", &reach.mermaid());
+    } else if !args.lock && !args.locked {
+        output.block("", &reach.to_string());
+    } else if ok {
+        let done = if args.lock { "wrote" } else { "no wider than" };
+        output.line(&[(GOOD, "ok"), (PLAIN, &format!(": {done} {}", lock.display()))]);
+    } else {
+        refusals
+            .iter()
+            .chain(&changes)
+            .for_each(|problem| output.line(&[(BAD, "FAIL  "), (PLAIN, problem)]));
+        if refusals.is_empty() {
+            output.text("If that is intended, run `proviso inspect --lock`, and have the difference reviewed.");
+        }
+    }
+    Ok(ok)
+}

@@ -1,0 +1,79 @@
+//! `query` and `report`: seeing what the agent would see.
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::output::{BAD, DIM, GOOD, Output, PLAIN};
+use super::{Finished, args, trace};
+use crate::host::reads::{Refusal, find};
+use crate::host::{Project, Reads, Source};
+use crate::policy::{Policy, Schema, Verdict};
+use crate::sandbox::Read;
+use crate::value::to_json_text;
+
+/// `declared` finds the schema of the args, and `read` makes the call from the name and the args.
+async fn answer(
+    source: Source,
+    args: &args::Read,
+    declared: for<'p> fn(&'p Policy, &str) -> Result<&'p Schema, Refusal>,
+    read: fn(String, String) -> Read,
+) -> Result<String> {
+    let (policy, reader) = Project::with(source, |project| {
+        project.readable().and_then(|location| project.check(location))
+    })
+    .await?;
+    let schema = declared(&policy, &args.name).map_err(|refusal| anyhow!(refusal.message))?;
+    let given = match &args.args {
+        Some(json) => json.clone(),
+        None => to_json_text(&schema.read_pairs("args", &args.arg).map_err(|why| anyhow!(why))?),
+    };
+    let reads =
+        Reads { identity: args.caller.request(String::new()).identity(&policy)?, policy, reader };
+    reads.answer(&read(args.name.clone(), given)).await.map_err(|refusal| anyhow!(refusal.message))
+}
+
+pub(super) async fn query(source: Source, args: args::Read, output: Output) -> Finished {
+    let answer = answer(
+        source,
+        &args,
+        |policy, name| Ok(&find("query", &policy.queries, name)?.1.args),
+        |name, args| Read::Query { name, args },
+    )
+    .await?;
+    output.fragment(&format!("{{\"query\":{},\"result\":{answer}}}\n", to_json_text(&args.name)));
+    match serde_json::from_str::<Vec<&RawValue>>(&answer) {
+        Ok(rows) if !rows.is_empty() => rows.iter().for_each(|row| output.text(row.get())),
+        _ => output.text(&answer),
+    }
+    Ok(true)
+}
+
+pub(super) async fn report(source: Source, args: args::Read, output: Output) -> Finished {
+    #[derive(Deserialize)]
+    struct Answer {
+        reason: Option<String>,
+        checks: Vec<Verdict>,
+    }
+
+    let answer = answer(
+        source,
+        &args,
+        |policy, name| Ok(&find("report", &policy.reports, name)?.1.args),
+        |name, args| Read::Report { name, args },
+    )
+    .await?;
+    output.fragment(&format!("{answer}\n"));
+    let Answer { reason, checks } = serde_json::from_str(&answer)?;
+    for check in &checks {
+        trace::verdicts(output, "", std::slice::from_ref(check));
+        for (label, text) in [("     rule: ", &check.rule), ("     why:  ", &check.reason)] {
+            text.iter().for_each(|text| output.line(&[(DIM, label), (PLAIN, text)]));
+        }
+    }
+    output.line(&[
+        if reason.is_none() { (GOOD, "passed") } else { (BAD, "not passed: ") },
+        (PLAIN, reason.as_deref().unwrap_or_default()),
+    ]);
+    Ok(true)
+}

@@ -1,0 +1,73 @@
+//! The bookkeeping of budgets.
+//!
+//! Each share is a row of `proviso_spending`. `proviso_budgets` keeps the total of the rows after
+//! some time, so that a look-up reads only the rows that have left the window since the last one.
+
+use jiff::Timestamp;
+
+use crate::policy::{Claim, Window};
+use crate::store::{Arg, Connection, Result, damaged};
+use crate::value::Decimal;
+
+/// The time, in microseconds, after which a share counts.
+fn window_start(window: Window, now: Timestamp) -> i64 {
+    match window {
+        Window::Run => i64::MIN,
+        Window::Rolling(length) => {
+            now.as_microsecond().saturating_sub(length.as_micros().try_into().unwrap_or(i64::MAX))
+        }
+    }
+}
+
+/// How much of its budget is taken. Shares dated after `now` count too: a clock that is set back
+/// frees nothing.
+pub(super) fn used(
+    connection: &mut dyn Connection,
+    claim: &Claim,
+    now: Timestamp,
+) -> Result<Decimal> {
+    let key = Arg::Text(&claim.key);
+    let Some(total) =
+        connection.own("SELECT used, since FROM proviso_budgets WHERE key = ?1", &[key])?.pop()
+    else {
+        return Ok(Decimal::ZERO);
+    };
+    let (since, start) = (total.int(1)?, window_start(claim.window, now));
+    let between = [key, Arg::Int(since.min(start)), Arg::Int(since.max(start))];
+    let shares = connection.own(
+        "SELECT amount FROM proviso_spending WHERE key = ?1 AND at > ?2 AND at <= ?3",
+        &between,
+    )?;
+    // The window starts earlier than it did when it has been lengthened, or the clock set back.
+    let adjust = if start > since { Decimal::minus } else { Decimal::plus };
+    let used = total.text(0).parse().and_then(|used| {
+        shares.iter().try_fold(used, |used, share| adjust(used, share.text(0).parse()?))
+    });
+    used.map_err(damaged)
+}
+
+/// Takes a share. `claim.used` must come from this transaction.
+pub(super) fn spend(
+    connection: &mut dyn Connection,
+    claim: &Claim,
+    proposal: &str,
+    now: Timestamp,
+) -> Result<()> {
+    let (key, total) =
+        (Arg::Text(&claim.key), claim.used.plus(claim.amount).map_err(damaged)?.to_string());
+    connection.own(
+        "INSERT INTO proviso_spending (key, at, proposal, amount) VALUES (?1, ?2, ?3, ?4)",
+        &[
+            key,
+            Arg::Int(now.as_microsecond()),
+            Arg::Text(proposal),
+            Arg::Text(&claim.amount.to_string()),
+        ],
+    )?;
+    connection.own(
+        "INSERT INTO proviso_budgets (key, used, since) VALUES (?1, ?2, ?3)
+         ON CONFLICT (key) DO UPDATE SET used = excluded.used, since = excluded.since",
+        &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now))],
+    )?;
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Which checks read a table that an action writes, so that one proposal can change the verdict
+//! on a later one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::policy::{Action, Check, Form, Policy, Syntax};
+
+#[derive(Debug, Serialize)]
+pub(super) struct Influence {
+    pub writer: String,
+    pub table: String,
+    /// The action whose check it is.
+    pub action: String,
+    pub check: String,
+    /// The columns that the writer sets and the check's expressions name. With none, the check
+    /// may still be affected: by a new or deleted row, or through a WHERE clause.
+    pub columns: BTreeSet<String>,
+}
+
+type Columns = BTreeMap<String, BTreeSet<String>>;
+
+pub(super) fn all(policy: &Policy) -> Vec<Influence> {
+    let mut found = Vec::new();
+    for (writer, writes) in policy.menu().map(|(name, action)| (name, written(action))) {
+        for (name, action) in policy.menu() {
+            for (check, (reads, opaque)) in
+                action.rules.checks.iter().map(|check| (check, read(action, check)))
+            {
+                let shared =
+                    writes.iter().filter(|(table, _)| opaque || reads.contains_key(*table));
+                found.extend(shared.map(|(table, set)| Influence {
+                    writer: writer.to_string(),
+                    table: table.clone(),
+                    action: name.to_string(),
+                    check: check.id.to_string(),
+                    columns: reads.get(table).map(|named| named & set).unwrap_or_default(),
+                }));
+            }
+        }
+    }
+    found
+}
+
+fn written(action: &Action) -> Columns {
+    let mut tables = Columns::new();
+    for (table, touch) in action.effects.iter().flat_map(|effect| &effect.sql.footprint.writes) {
+        tables.entry(table.clone()).or_default().extend(touch.columns.iter().cloned());
+    }
+    tables
+}
+
+/// The tables behind a check with the columns that it names, and whether there may be others.
+fn read(action: &Action, check: &Check) -> (Columns, bool) {
+    let facts = action.rules.facts_behind(check.exprs());
+    let mut fields = BTreeSet::new();
+    for expr in check.exprs().chain(facts.iter().flat_map(|fact| fact.exprs())) {
+        collect_fields(&expr.syntax, &mut fields);
+    }
+    let (mut tables, mut opaque) = (Columns::new(), false);
+    for footprint in facts.iter().filter_map(|fact| Some(&fact.sql()?.footprint)) {
+        opaque |= footprint.opaque;
+        for (table, touch) in &footprint.reads {
+            tables.entry(table.clone()).or_default().extend(&touch.columns & &fields);
+        }
+    }
+    (tables, opaque)
+}
+
+fn collect_fields(syntax: &Syntax, fields: &mut BTreeSet<String>) {
+    if let Form::Field(of, name) = &syntax.form
+        && !matches!(&of.form, Form::Name(owner) if ["args", "caller", "consts"].contains(&&**owner))
+    {
+        fields.insert(name.to_lowercase());
+    }
+    syntax.children().into_iter().for_each(|child| collect_fields(child, fields));
+}

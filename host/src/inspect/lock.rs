@@ -1,0 +1,253 @@
+//! A reach as a lock file: one fact of it to a line, in a spelling that layout does not change.
+
+use toml::{Table, Value as Toml};
+
+use super::{Reach, tables_read};
+use crate::policy::{
+    Action, Budget, Expr, Kind, Policy, Repeat, Rules, Schema, Select, Source, Sql,
+};
+use crate::value::{Stored, Value};
+
+pub(super) const FORMAT: i64 = 1;
+
+impl Reach {
+    pub(crate) fn lock(&self) -> String {
+        let body = toml::to_string_pretty(&self.locked).unwrap_or_default();
+        format!(
+            "# What the agent can reach. `proviso inspect --lock` writes this, and `--locked` holds to it.\n{body}"
+        )
+    }
+}
+
+/// A table without its empty parts.
+fn table_of<K: ToString>(entries: impl IntoIterator<Item = (K, Toml)>) -> Toml {
+    let is_empty = |value: &Toml| {
+        value.as_str() == Some("")
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_table().is_some_and(Table::is_empty)
+    };
+    Toml::Table(
+        entries
+            .into_iter()
+            .filter(|(_, value)| !is_empty(value))
+            .map(|(key, value)| (key.to_string(), value))
+            .collect(),
+    )
+}
+
+fn text(value: Option<impl ToString>) -> Toml {
+    value.map(|value| value.to_string()).unwrap_or_default().into()
+}
+
+fn set(items: impl IntoIterator<Item = impl ToString>) -> Toml {
+    let items: std::collections::BTreeSet<_> =
+        items.into_iter().map(|item| item.to_string()).collect();
+    Vec::from_iter(items).into()
+}
+
+pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
+    // A new patch version of an interface reaches no further.
+    let functions =
+        reach.component.iter().flat_map(|component| &component.imports).flat_map(|import| {
+            let name = import.name.split('@').next().unwrap_or_default();
+            let functions = import
+                .functions
+                .iter()
+                .filter(|_| name.starts_with("proviso:"))
+                .map(move |function| format!("{name}#{function}"));
+            functions.chain((!name.starts_with("proviso:")).then(|| name.to_owned()))
+        });
+    let mut entries = vec![("format", FORMAT.into()), ("imports", set(functions))];
+    if let Some((policy, grants)) = policy.zip(reach.grants.as_ref()) {
+        let limits = &policy.settings.limits;
+        let counts = [
+            ("proposals", limits.proposals),
+            ("reads", limits.reads),
+            ("rows", limits.rows),
+            ("message", limits.message),
+        ];
+        let queries = policy.queries.iter().map(|(name, query)| {
+            let sql = &query.select.sql;
+            let parts = [
+                ("select", select(&query.select).into()),
+                ("reads", set(tables_read(sql))),
+                ("columns", set(sql.statement.names.iter())),
+            ];
+            (name, table_of(parts.into_iter().chain([("args", fields(&query.args))])))
+        });
+        let reports = policy.reports.iter().map(|(name, report)| {
+            // The agent sees all of a report's figures.
+            let tells = report
+                .rules
+                .checks
+                .iter()
+                .flat_map(|check| check.exprs())
+                .chain(quoted(&report.rules));
+            (
+                name,
+                table_of(
+                    [
+                        ("tells", set(tells.map(|expr| &expr.syntax))),
+                        ("args", fields(&report.args)),
+                    ]
+                    .into_iter()
+                    .chain(rules(&report.rules)),
+                ),
+            )
+        });
+        let actions = policy.menu().zip(&grants.actions).map(|((name, definition), reach)| {
+            let summary = [
+                ("worst_case", reach.worst_case.lines().into()),
+                ("writes", set(reach.writes.keys())),
+            ];
+            (name, table_of(summary.into_iter().chain(action(definition))))
+        });
+        entries.extend([
+            ("limits", table_of(counts.map(|(name, count)| (name, text(Some(count)))))),
+            ("caller", fields(&policy.caller)),
+            ("consts", constant(&policy.consts)),
+            ("queries", table_of(queries)),
+            ("reports", table_of(reports)),
+            ("actions", table_of(actions)),
+        ]);
+    }
+    table_of(entries).try_into().unwrap_or_default()
+}
+
+fn constant(value: &Value) -> Toml {
+    match value {
+        Value::Record(record) => {
+            table_of(record.iter().map(|(name, value)| (name, constant(value))))
+        }
+        // Neither 7 and 7.0, nor 7 and '7', compute alike.
+        Value::Decimal(number) => number.to_string().into(),
+        Value::Int(int) => (*int).into(),
+        other => crate::value::to_json_text(other).into(),
+    }
+}
+
+fn action(action: &Action) -> Vec<(&'static str, Toml)> {
+    let effects = action.effects.iter().map(|effect| {
+        let rows = effect
+            .rows
+            .as_ref()
+            .map(|rows| format!("; rows = {}", rows.syntax))
+            .unwrap_or_default();
+        let name = effect.name.as_ref().map(|name| format!("{name} = ")).unwrap_or_default();
+        format!("{}{name}{}{rows}", repeat(&effect.repeat), statement(&effect.sql))
+    });
+    let budget_reasons =
+        action.budgets.iter().flat_map(|budget| &budget.reason).flat_map(|reason| reason.holes());
+    let tells = action.result.iter().chain(quoted(&action.rules)).chain(budget_reasons);
+    let mut entries = vec![
+        ("effects", effects.collect::<Vec<_>>().into()),
+        ("tells", set(tells.map(|expr| &expr.syntax))),
+        ("args", fields(&action.args)),
+        (
+            "budgets",
+            table_of(action.budgets.iter().map(|definition| (&definition.id, budget(definition)))),
+        ),
+    ];
+    entries.extend(rules(&action.rules));
+    entries
+}
+
+/// What the reasons of these checks quote to the agent.
+fn quoted(rules: &Rules) -> impl Iterator<Item = &Expr> {
+    rules.checks.iter().flat_map(|check| &check.reason).flat_map(|reason| reason.holes())
+}
+
+fn rules(rules: &Rules) -> [(&'static str, Toml); 3] {
+    let (mut facts, mut checks) = (Vec::new(), Vec::new());
+    for fact in &rules.facts {
+        let (list, source) = match &fact.source {
+            Source::Select(rows) => (
+                &mut facts,
+                format!(
+                    "{}; reads {}",
+                    select(rows),
+                    tables_read(&rows.sql).collect::<Vec<_>>().join(", ")
+                ),
+            ),
+            Source::Value(expr) => (&mut facts, expr.syntax.to_string()),
+            // It blocks, so dropping it is dropping checks.
+            Source::Report(name, _, args) => {
+                let args: Vec<_> =
+                    args.iter().map(|(name, expr)| format!("{name} = {}", expr.syntax)).collect();
+                (&mut checks, format!("report {name}({})", args.join(", ")))
+            }
+        };
+        list.push((&fact.name, format!("{}{source}", repeat(&fact.repeat)).into()));
+    }
+    checks.extend(rules.checks.iter().map(|check| {
+        (&check.id, format!("{}{}", repeat(&check.repeat), check.require.syntax).into())
+    }));
+    let sealed =
+        rules.checks.iter().filter(|check| check.sealed).map(|check| (&check.id, true.into()));
+    [("facts", table_of(facts)), ("checks", table_of(checks)), ("sealed", table_of(sealed))]
+}
+
+fn budget(budget: &Budget) -> Toml {
+    let clause = |word: &str, expr: &Option<Expr>| {
+        expr.as_ref().map(|expr| format!(" {word} {}", expr.syntax)).unwrap_or_default()
+    };
+    let what = budget.sum.as_ref().map_or("proposals".to_owned(), |sum| sum.syntax.to_string());
+    let shared = if budget.owner.is_none() { ", shared" } else { "" };
+    let counts = format!(
+        "{what} {}{}{}{shared}",
+        budget.window,
+        clause("per", &budget.per),
+        clause("when", &budget.when)
+    );
+    table_of([("counts", counts.into()), ("max", text(Some(budget.max)))])
+}
+
+fn repeat(Repeat { each, when }: &Repeat) -> String {
+    let clauses = [("each", each), ("when", when)]
+        .into_iter()
+        .filter_map(|(word, expr)| Some(format!("{word} {}: ", expr.as_ref()?.syntax)));
+    clauses.collect()
+}
+
+fn select(select: &Select) -> String {
+    format!("{}: {}", if select.many { "many" } else { "one" }, statement(&select.sql))
+}
+
+/// With the scale of minor units, since that changes what a number means.
+fn statement(sql: &Sql) -> String {
+    let scaled =
+        sql.statement.names.iter().zip(&sql.statement.columns).filter_map(|(name, stored)| {
+            match stored {
+                Stored::MinorUnits { scale } => {
+                    Some(format!("; {name} in minor units at scale {scale}"))
+                }
+                _ => None,
+            }
+        });
+    scaled.fold(sql.canonical.clone(), |text, note| text + &note)
+}
+
+fn fields(schema: &Schema) -> Toml {
+    let Kind::Object(fields) = &schema.kind else { return Table::new().into() };
+    table_of(fields.iter().map(|(name, field)| (name, declaration(field))))
+}
+
+fn declaration(schema: &Schema) -> Toml {
+    let (ty, detail) = match &schema.kind {
+        Kind::String { pattern } => ("string", vec![("pattern", text(pattern.as_ref()))]),
+        Kind::Decimal { scale } => ("decimal", vec![("scale", text(*scale))]),
+        Kind::Enum(members) => ("enum", vec![("enum", set(members.iter()))]),
+        Kind::List { of, unique } => {
+            ("list", vec![("unique", text(unique.then_some("yes"))), ("of", declaration(of))])
+        }
+        Kind::Object(_) => ("object", vec![("fields", fields(schema))]),
+        _ => (&*schema.ty().to_string(), Vec::new()),
+    };
+    let common = [
+        ("type", ty.into()),
+        ("optional", text(schema.optional.then_some("yes"))),
+        ("min", text(schema.min.as_ref())),
+        ("max", text(schema.max.as_ref())),
+    ];
+    table_of(common.into_iter().chain(detail))
+}

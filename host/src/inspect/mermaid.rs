@@ -1,0 +1,110 @@
+//! A reach as a Mermaid flowchart.
+
+use indexmap::IndexSet;
+
+use super::{Reach, Scope};
+use crate::sandbox::ImportClass;
+
+#[derive(Default)]
+struct Chart {
+    /// The shape and the label of each node. Its position here is its id.
+    nodes: IndexSet<String>,
+    edges: IndexSet<String>,
+}
+
+impl Chart {
+    /// `shape` is the node's brackets, with a space for the label.
+    fn node(&mut self, shape: &str, label: &str) -> usize {
+        self.nodes.insert_full(shape.replace(' ', &quoted(label))).0
+    }
+
+    fn edge(&mut self, from: usize, arrow: &str, label: &str, to: usize) {
+        let label = if label.is_empty() { String::new() } else { format!("|{}|", quoted(label)) };
+        self.edges.insert(format!("n{from} {arrow}{label} n{to}"));
+    }
+}
+
+/// Names are the user's or the agent's, so anything that could be syntax becomes an entity.
+fn quoted(label: &str) -> String {
+    let safe = label.chars().map(|c| {
+        if c.is_ascii_alphanumeric() || " _.,:/@-".contains(c) {
+            c.to_string()
+        } else {
+            format!("#{};", u32::from(c))
+        }
+    });
+    format!("\"{}\"", safe.collect::<String>())
+}
+
+const TABLE: &str = "[( )]";
+const ACTION: &str = "{{ }}";
+const OUTSIDE: &str = "> ]";
+
+impl Reach {
+    pub(crate) fn mermaid(&self) -> String {
+        let mut chart = Chart::default();
+        let agent = chart.node("([ ])", "agent");
+        for (name, class) in self
+            .imports()
+            .into_iter()
+            .filter(|(_, class)| self.grants.is_none() || *class == ImportClass::Refused)
+        {
+            let import = chart.node("[ ]", name);
+            chart.edge(
+                agent,
+                if class == ImportClass::Refused { "--x" } else { "-->" },
+                &class.to_string(),
+                import,
+            );
+        }
+        self.grants.iter().for_each(|grants| {
+            let queries = grants.queries.iter().map(|query| {
+                (
+                    "query",
+                    &query.name,
+                    &query.tables,
+                    if query.scope == Scope::Caller { "scoped" } else { "not scoped" },
+                )
+            });
+            for (kind, name, tables, label) in queries.chain(
+                grants
+                    .reports
+                    .iter()
+                    .map(|report| ("report", &report.name, &report.tables, "sealed")),
+            ) {
+                let read = chart.node("[ ]", &format!("{kind} {name}"));
+                chart.edge(agent, "-->", label, read);
+                for table in tables {
+                    let table = chart.node(TABLE, table);
+                    chart.edge(read, "-->", "", table);
+                }
+            }
+            for action in &grants.actions {
+                let node = chart.node(ACTION, &action.name);
+                chart.edge(agent, "==>", "proposes", node);
+                for table in action.writes.keys() {
+                    let table = chart.node(TABLE, table);
+                    chart.edge(node, "==>", "writes", table);
+                }
+            }
+            for influence in &grants.influence {
+                let (table, action) =
+                    (chart.node(TABLE, &influence.table), chart.node(ACTION, &influence.action));
+                chart.edge(table, "-.->", "checked by", action);
+            }
+            for exit in &grants.exits {
+                let from = if self.actions().contains(&&*exit.by) {
+                    chart.node(ACTION, &exit.by)
+                } else {
+                    agent
+                };
+                let to = chart.node(OUTSIDE, &exit.to);
+                chart.edge(from, "==>", "sends", to);
+            }
+        });
+        let nodes = chart.nodes.iter().enumerate().map(|(id, node)| format!("n{id}{node}"));
+        nodes
+            .chain(chart.edges)
+            .fold("flowchart LR\n".to_owned(), |chart, line| format!("{chart}  {line}\n"))
+    }
+}

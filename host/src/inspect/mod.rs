@@ -1,0 +1,290 @@
+//! What an agent can reach, read off its imports and its policy. Nothing here runs a guest or
+//! does I/O.
+
+mod compare;
+mod influence;
+mod lock;
+mod mermaid;
+mod text;
+mod worst_case;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use self::influence::Influence;
+use self::worst_case::WorstCase;
+use crate::policy::{Action, Policy, Query, Rules, Sql};
+use crate::sandbox::{Binary, ImportClass};
+
+/// What an agent can read, propose and at worst spend.
+///
+/// It displays as `proviso inspect` prints it, and serializes as `proviso inspect --json`.
+///
+/// ```
+/// # std::env::set_current_dir("..").unwrap();
+/// let reach = proviso::Reach::of("examples/refund").unwrap();
+/// assert_eq!(reach.tables_written(), ["orders", "refunds"]);
+/// assert_eq!(reach.beyond_lock("examples/refund/proviso.lock").unwrap(), [""; 0]);
+/// ```
+#[derive(Debug, Serialize)]
+pub struct Reach {
+    #[serde(flatten)]
+    component: Option<Component>,
+    #[serde(flatten)]
+    grants: Option<Grants>,
+    #[serde(skip)]
+    locked: toml::Table,
+}
+
+#[derive(Debug, Serialize)]
+struct Component {
+    #[serde(rename = "component")]
+    sha256: String,
+    imports: Vec<Import>,
+    nested: Vec<Nested>,
+    /// Why it may not run, whatever it imports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unbounded: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Import {
+    name: String,
+    class: ImportClass,
+    functions: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+/// An import of something inside the component. It has the class of the outer import of its name.
+/// Any other is served by the component's own code, which adds no reach.
+#[derive(Debug, Serialize)]
+struct Nested {
+    within: String,
+    name: String,
+    class: ImportClass,
+}
+
+/// What the manifest grants, whether or not this component's imports make use of it.
+#[derive(Debug, Serialize)]
+struct Grants {
+    policy: String,
+    queries: Vec<QueryReach>,
+    reports: Vec<ReportReach>,
+    actions: Vec<ActionReach>,
+    influence: Vec<Influence>,
+    /// Where data can go, other than to the caller and the ledger.
+    exits: Vec<Exit>,
+}
+
+#[derive(Debug, Serialize)]
+struct QueryReach {
+    name: String,
+    tables: BTreeSet<String>,
+    columns: Vec<String>,
+    scope: Scope,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filter: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Scope {
+    Caller,
+    /// It uses the caller, but not in a filter that every row is seen to pass.
+    Unproven,
+    Unscoped,
+}
+
+#[derive(Debug, Serialize)]
+struct ReportReach {
+    name: String,
+    tables: BTreeSet<String>,
+    checks: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct ActionReach {
+    name: String,
+    checks: Vec<String>,
+    /// Each table, and what leads to it if no effect names it.
+    writes: BTreeMap<String, Option<String>>,
+    services: BTreeSet<String>,
+    worst_case: WorstCase,
+}
+
+#[derive(Debug, Serialize)]
+struct Exit {
+    to: String,
+    /// What sends it.
+    by: String,
+    data: Vec<String>,
+}
+
+impl Reach {
+    pub(crate) fn new(binary: Option<&Binary>, policy: Option<&Policy>) -> Self {
+        let component = binary.map(|binary| {
+            Component::new(binary, policy.is_none_or(|policy| policy.settings.agent.wasi))
+        });
+        let mut reach =
+            Self { component, grants: policy.map(Grants::new), locked: toml::Table::new() };
+        reach.locked = lock::table(&reach, policy);
+        reach
+    }
+
+    /// The component's imports, by name.
+    pub fn imports(&self) -> Vec<(&str, ImportClass)> {
+        self.component
+            .iter()
+            .flat_map(|component| &component.imports)
+            .map(|import| (&*import.name, import.class))
+            .collect()
+    }
+
+    /// Why the component would not be allowed to run. It is empty if it would be.
+    pub fn refusals(&self) -> Vec<String> {
+        let Some(Component { imports, unbounded, .. }) = &self.component else { return Vec::new() };
+        let refused = imports.iter().filter_map(|import| {
+            Some(format!("import `{}` is refused: {}", import.name, import.reason.as_ref()?))
+        });
+        refused
+            .chain(unbounded.iter().map(|why| format!("the component is refused: {why}")))
+            .collect()
+    }
+
+    /// The actions that the agent may propose.
+    pub fn actions(&self) -> Vec<&str> {
+        self.grants.iter().flat_map(|grants| &grants.actions).map(|action| &*action.name).collect()
+    }
+
+    /// The tables behind its queries and reports, sorted.
+    pub fn tables_read(&self) -> Vec<&str> {
+        let tables = self.grants.iter().flat_map(|grants| {
+            grants
+                .queries
+                .iter()
+                .flat_map(|query| &query.tables)
+                .chain(grants.reports.iter().flat_map(|report| &report.tables))
+        });
+        sorted(tables)
+    }
+
+    /// The tables that its proposals can change, by triggers and cascades too, sorted.
+    pub fn tables_written(&self) -> Vec<&str> {
+        sorted(
+            self.grants
+                .iter()
+                .flat_map(|grants| &grants.actions)
+                .flat_map(|action| action.writes.keys()),
+        )
+    }
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    names.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+impl Component {
+    fn new(binary: &Binary, wasi: bool) -> Self {
+        let imports = binary.imports.iter().map(|import| Import {
+            name: import.name.clone(),
+            class: import.class(wasi).unwrap_or(ImportClass::Refused),
+            functions: import.functions.clone(),
+            reason: import.class(wasi).err().map(str::to_owned),
+        });
+        let imports: Vec<_> = imports.collect();
+        let classes: BTreeMap<_, _> =
+            imports.iter().map(|import| (&import.name, import.class)).collect();
+        let nested = binary.nested_imports().into_iter().map(|(within, name)| Nested {
+            class: classes.get(&name).copied().unwrap_or(ImportClass::Inert),
+            within,
+            name,
+        });
+        Self {
+            sha256: binary.sha256.clone(),
+            nested: nested.collect(),
+            imports,
+            unbounded: binary.unbounded.clone(),
+        }
+    }
+}
+
+impl Grants {
+    fn new(policy: &Policy) -> Self {
+        let reports = policy.reports.iter().map(|(name, report)| ReportReach {
+            name: name.to_string(),
+            tables: report
+                .rules
+                .facts
+                .iter()
+                .filter_map(|fact| fact.sql())
+                .flat_map(tables_read)
+                .collect(),
+            checks: check_ids(&report.rules),
+        });
+        Self {
+            policy: policy.hash.clone(),
+            queries: policy
+                .queries
+                .iter()
+                .map(|(name, query)| QueryReach::new(name, query))
+                .collect(),
+            reports: reports.collect(),
+            actions: policy
+                .menu()
+                .map(|(name, action)| ActionReach::new(name, action, policy))
+                .collect(),
+            influence: influence::all(policy),
+            exits: Vec::new(),
+        }
+    }
+}
+
+impl QueryReach {
+    fn new(name: &str, query: &Query) -> Self {
+        let sql = &query.select.sql;
+        let uses_caller = sql.params.iter().any(|param| {
+            param.expr.syntax.free_names().iter().any(|(name, _)| &***name == "caller")
+        });
+        let scope = match (&sql.caller_filter, uses_caller) {
+            (Some(_), _) => Scope::Caller,
+            (None, true) => Scope::Unproven,
+            (None, false) => Scope::Unscoped,
+        };
+        let columns = sql.statement.names.iter().map(ToString::to_string).collect();
+        Self {
+            name: name.to_owned(),
+            tables: tables_read(sql).collect(),
+            columns,
+            scope,
+            filter: sql.caller_filter.clone(),
+        }
+    }
+}
+
+impl ActionReach {
+    fn new(name: &str, action: &Action, policy: &Policy) -> Self {
+        let writes = action.effects.iter().flat_map(|effect| &effect.sql.footprint.writes);
+        let reports = action.rules.facts.iter().filter_map(|fact| match &fact.source {
+            crate::policy::Source::Report(_, report, _) => Some(&report.rules),
+            _ => None,
+        });
+        Self {
+            name: name.to_owned(),
+            checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
+            writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
+            services: BTreeSet::new(),
+            worst_case: WorstCase::new(action, policy),
+        }
+    }
+}
+
+fn tables_read(sql: &Sql) -> impl Iterator<Item = String> {
+    let opaque = sql.footprint.opaque.then(|| "(whatever a virtual table reads)".to_owned());
+    sql.footprint.reads.keys().cloned().chain(opaque)
+}
+
+fn check_ids(rules: &Rules) -> Vec<String> {
+    rules.checks.iter().map(|check| check.id.to_string()).collect()
+}

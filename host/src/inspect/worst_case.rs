@@ -1,0 +1,188 @@
+//! The most that an action can do, whatever the agent and whatever the data. A bound that cannot
+//! be shown from the manifest alone is no bound.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+
+use crate::policy::{Action, Budget, Form, Kind, Policy, Syntax, Window};
+use crate::value::{Decimal, Type, Value};
+
+#[derive(Debug, Serialize)]
+pub(super) struct WorstCase {
+    /// For each amount: a numeric arg, what a budget sums, or a decimal that an effect writes.
+    pub proposal: IndexMap<String, Bound>,
+    pub run: PerRun,
+    /// With none, there is no bound over time.
+    pub windows: Vec<PerWindow>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct PerRun {
+    pub proposals: Bound,
+    pub amounts: IndexMap<String, Bound>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct PerWindow {
+    pub budget: String,
+    pub max: Bound,
+    /// What it sums, or `proposals`.
+    pub of: String,
+    pub window: String,
+    pub per: Option<String>,
+    pub when: Option<String>,
+    /// Whether `per` depends on more than the caller, so that an agent can draw on many such budgets.
+    pub agent_chooses: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Bound {
+    AtMost(Decimal),
+    Unbounded,
+}
+
+impl Bound {
+    fn times(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::AtMost(a), Self::AtMost(b)) => {
+                a.max(Decimal::ZERO).times(b).map_or(Self::Unbounded, Self::AtMost)
+            }
+            _ => Self::Unbounded,
+        }
+    }
+
+    fn count(count: impl TryInto<i64>) -> Self {
+        count.try_into().map_or(Self::Unbounded, |count: i64| Self::AtMost(count.into()))
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtMost(most) => most.fmt(f),
+            Self::Unbounded => f.write_str("unbounded"),
+        }
+    }
+}
+
+impl Serialize for Bound {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl WorstCase {
+    pub fn new(action: &Action, policy: &Policy) -> Self {
+        let proposal = per_proposal(action, &policy.consts);
+        let limits = &policy.settings.limits;
+        // The least that the budgets on `amount` allow in one run.
+        let budgeted = |amount: Option<&String>| {
+            let binding = action.budgets.iter().filter(|budget| {
+                budget.when.is_none() && !agent_chooses(budget) && summed(budget).as_ref() == amount
+            });
+            let bounds = binding.map(|budget| match budget.window {
+                Window::Run => Bound::AtMost(budget.max),
+                // A run can outlast a short window. Its last proposal may also wait for the lock.
+                Window::Rolling(length) => {
+                    let windows =
+                        (limits.time + limits.lock_time).as_nanos() / length.as_nanos().max(1) + 1;
+                    Bound::AtMost(budget.max).times(Bound::count(windows))
+                }
+            });
+            bounds.min().unwrap_or(Bound::Unbounded)
+        };
+        let proposals = Bound::count(limits.proposals).min(budgeted(None));
+        let amounts = proposal.iter().map(|(amount, bound)| {
+            (amount.clone(), bound.times(proposals).min(budgeted(Some(amount))))
+        });
+        let windows =
+            action.budgets.iter().filter(|budget| budget.window != Window::Run).map(|budget| {
+                PerWindow {
+                    budget: budget.id.to_string(),
+                    max: Bound::AtMost(budget.max),
+                    of: summed(budget).unwrap_or_else(|| "proposals".to_owned()),
+                    window: budget.window.to_string(),
+                    per: budget.per.as_ref().map(|per| per.syntax.to_string()),
+                    when: budget.when.as_ref().map(|when| when.syntax.to_string()),
+                    agent_chooses: agent_chooses(budget),
+                }
+            });
+        Self {
+            run: PerRun { proposals, amounts: amounts.collect() },
+            windows: windows.collect(),
+            proposal,
+        }
+    }
+}
+
+fn summed(budget: &Budget) -> Option<String> {
+    budget.sum.as_ref().map(|sum| sum.syntax.to_string())
+}
+
+fn agent_chooses(budget: &Budget) -> bool {
+    budget
+        .per
+        .iter()
+        .flat_map(|per| per.syntax.free_names())
+        .any(|(name, _)| !["caller", "consts", "run"].contains(&&**name))
+}
+
+fn per_proposal(action: &Action, consts: &Value) -> IndexMap<String, Bound> {
+    let at_most = |value: Option<&Value>| {
+        value.and_then(Value::as_decimal).map_or(Bound::Unbounded, Bound::AtMost)
+    };
+    let mut amounts = IndexMap::new();
+    if let Kind::Object(fields) = &action.args.kind {
+        let numeric = fields.iter().filter(|(_, field)| field.ty().is_number());
+        amounts.extend(
+            numeric.map(|(name, field)| (format!("args.{name}"), at_most(field.max.as_ref()))),
+        );
+    }
+    for effect in &action.effects {
+        for param in effect.sql.params.iter().filter(|param| param.expr.ty == Type::Decimal) {
+            // Under `each`, one proposal writes it any number of times.
+            let (name, bound) = match &effect.repeat.each {
+                Some(each) => {
+                    (format!("{} for each of {}", param.expr.syntax, each.syntax), Bound::Unbounded)
+                }
+                None => {
+                    (param.expr.syntax.to_string(), at_most(param.expr.syntax.constant(consts)))
+                }
+            };
+            amounts.entry(name).or_insert(bound);
+        }
+    }
+    for (amount, budget) in
+        action.budgets.iter().filter_map(|budget| Some((summed(budget)?, budget)))
+    {
+        let bound = amounts.entry(amount).or_insert(Bound::Unbounded);
+        if budget.when.is_none() {
+            *bound = Bound::AtMost(budget.max).min(*bound);
+        }
+    }
+    let unconditional = action
+        .rules
+        .checks
+        .iter()
+        .filter(|check| check.repeat.each.is_none() && check.repeat.when.is_none());
+    for (amount, limit) in unconditional.flat_map(|check| upper_limits(&check.require.syntax)) {
+        amounts
+            .entry(amount.to_string())
+            .and_modify(|bound| *bound = at_most(limit.constant(consts)).min(*bound));
+    }
+    amounts
+}
+
+/// The pairs `(a, b)` for which `test` cannot hold unless `a <= b`.
+fn upper_limits(test: &Syntax) -> Vec<(&Syntax, &Syntax)> {
+    match (&test.form, &test.children()[..]) {
+        (Form::Operator("&&", _), &[a, b]) => [upper_limits(a), upper_limits(b)].concat(),
+        (Form::Operator("<" | "<=", _), &[a, b]) | (Form::Operator(">" | ">=", _), &[b, a]) => {
+            vec![(a, b)]
+        }
+        (Form::Operator("==", _), &[a, b]) => vec![(a, b), (b, a)],
+        _ => Vec::new(),
+    }
+}
