@@ -11,7 +11,7 @@ pub(super) fn caller_filter(
 ) -> Option<String> {
     let outer = outermost(tokens);
     let has = |words: &[&str]| outer.iter().any(|&at| tokens[at].0.is(words));
-    if has(&["union", "or", "case"]) {
+    if has(&["union", "except", "or", "case"]) {
         return None;
     }
     // The ON of an outer join removes no row.
