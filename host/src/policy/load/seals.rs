@@ -79,7 +79,7 @@ impl Seal<'_> {
                         .error(format!("{what} is sealed, but action `{name}` can write `{table}`, which it reads"))
                         .note(format!("action `{name}` → effect {} → {}table `{table}`", at + 1, step(write)))
                         .note(format!("{what} → fact `{fact}` → {}table `{table}`", step(read)))
-                        .help("an agent could change the verdict; move that write out of this manifest".to_owned()));
+                        .help("with that write, an agent could change the verdict; move the action out of this manifest".to_owned()));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Sqlite, guard};
-use crate::value::{Footprint, SqlProblem};
+use crate::value::{Footprint, SqlProblem, Touched};
 
 impl Sqlite {
     /// The authorizer is not asked about a table that is only joined by USING or NATURAL. The
@@ -14,10 +14,39 @@ impl Sqlite {
         seen: &mut Footprint,
         relations: &BTreeMap<String, String>,
     ) -> Result<(), SqlProblem> {
-        let words: Vec<_> =
-            sql.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect();
-        let view =
-            words.iter().find(|word| relations.get(*word).is_some_and(|kind| kind == "view"));
+        self.add_opened(sql, seen)?;
+
+        // A virtual table keeps its rows in tables that start with its name.
+        let mut shadows = self
+            .db
+            .prepare_cached("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
+        for shadow in shadows.query_map([], |row| row.get::<_, String>(0))? {
+            let shadow = shadow?;
+            if shadow.rsplit_once('_').is_some_and(|(owner, _)| seen.writes.contains_key(owner)) {
+                seen.writes.entry(shadow).or_default();
+            }
+        }
+
+        let sql = sql.to_lowercase();
+        let words: Vec<_> = sql
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty())
+            .collect();
+        let views = self.views_by_table(&words, relations);
+        for (table, touch) in &mut seen.reads {
+            let view = views.get(table).filter(|_| !words.contains(&&**table)).map(|view| &**view);
+            // The authorizer names a WITH clause as it does a view.
+            let named = touch.via.as_deref().and_then(|name| self.named(name));
+            touch.via = named.or_else(|| self.named(view?)).map(|(step, _)| step);
+        }
+        let written = seen.writes.clone();
+        for (table, touch) in &mut seen.writes {
+            touch.via = self.path_to(table, &words, &written)?;
+        }
+        Ok(())
+    }
+
+    fn add_opened(&self, sql: &str, seen: &mut Footprint) -> Result<(), SqlProblem> {
         let harmless = self.json_tables()?;
         let mut owner =
             self.db.prepare_cached("SELECT tbl_name FROM sqlite_schema WHERE rootpage = ?1")?;
@@ -44,36 +73,63 @@ impl Sqlite {
                 guard::touch(tables, &table, "", None).map_err(SqlProblem::new)?;
             }
         }
-
-        // A virtual table keeps its rows in tables that start with its name.
-        let mut shadows = self
-            .db
-            .prepare_cached("SELECT lower(name) FROM pragma_table_list WHERE type = 'shadow'")?;
-        for shadow in shadows.query_map([], |row| row.get::<_, String>(0))? {
-            let shadow = shadow?;
-            if shadow.rsplit_once('_').is_some_and(|(owner, _)| seen.writes.contains_key(owner)) {
-                seen.writes.entry(shadow).or_default();
-            }
-        }
-
-        let kind = |name: &str| {
-            self.db.query_row(
-                "SELECT type FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE",
-                [name],
-                |row| row.get::<_, String>(0),
-            )
-        };
-        let unnamed_read = view.map_or("a foreign key".to_owned(), |view| format!("view `{view}`"));
-        for (touched, unnamed) in
-            [(&mut seen.reads, &*unnamed_read), (&mut seen.writes, "a foreign key's cascade")]
-        {
-            for (table, touch) in touched {
-                let named =
-                    touch.via.take().and_then(|via| Some(format!("{} `{via}`", kind(&via).ok()?)));
-                touch.via = named.or_else(|| (!words.contains(table)).then(|| unnamed.to_owned()));
-            }
-        }
         Ok(())
+    }
+
+    /// For each table behind one of the views among `words`, that view.
+    fn views_by_table(
+        &self,
+        words: &[&str],
+        relations: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
+        let mut views = BTreeMap::new();
+        for view in
+            words.iter().filter(|word| relations.get(**word).is_some_and(|kind| kind == "view"))
+        {
+            // This only labels a path. The statement may use less of the view than would fail here.
+            let mut behind = Footprint::default();
+            let _ = self.add_opened(&format!("SELECT * FROM \"{view}\""), &mut behind);
+            views.extend(behind.reads.into_keys().map(|table| (table, view.to_string())));
+        }
+        views
+    }
+
+    /// A view or a trigger as a step of a path, and the table that it belongs to.
+    fn named(&self, name: &str) -> Option<(String, String)> {
+        let sql = "SELECT type, lower(tbl_name) FROM sqlite_schema
+                   WHERE name = ?1 COLLATE NOCASE AND type IN ('view', 'trigger')";
+        let (kind, table): (String, String) =
+            self.db.query_row(sql, [name], |row| row.try_into()).ok()?;
+        let on = if kind == "trigger" { format!(" on `{table}`") } else { String::new() };
+        Some((format!("{kind} `{name}`{on}"), table))
+    }
+
+    /// The triggers and cascades that lead from the statement's own table to `table`.
+    fn path_to(
+        &self,
+        table: &str,
+        words: &[&str],
+        written: &Touched,
+    ) -> rusqlite::Result<Option<String>> {
+        let mut parents = self.db.prepare_cached(
+            "SELECT lower(\"table\") FROM pragma_foreign_key_list(?1)
+             WHERE on_delete NOT IN ('NO ACTION', 'RESTRICT') OR on_update NOT IN ('NO ACTION', 'RESTRICT')",
+        )?;
+        let (mut steps, mut passed, mut at) = (Vec::new(), Vec::new(), table.to_owned());
+        while !is_target(&at, words) && !passed.contains(&at) {
+            passed.push(at.clone());
+            let trigger = written.get(&at).and_then(|touch| self.named(touch.via.as_ref()?));
+            let parents: Vec<String> =
+                parents.query_map([&at], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            let parent = parents
+                .into_iter()
+                .find(|parent| written.contains_key(parent) && !passed.contains(parent));
+            let cascade = parent.map(|parent| (format!("cascade from `{parent}`"), parent));
+            let Some((step, from)) = trigger.or(cascade) else { break };
+            steps.insert(0, step);
+            at = from;
+        }
+        Ok((!steps.is_empty()).then(|| steps.join(" → ")))
     }
 
     /// How the program names the virtual tables that read nothing but their argument.
@@ -83,4 +139,13 @@ impl Sqlite {
         let operands = program.query_map([], |row| row.get::<_, Option<String>>("p4"))?;
         operands.filter_map(Result::transpose).collect()
     }
+}
+
+/// Whether the statement itself writes this table, and does not only mention it.
+fn is_target(table: &str, words: &[&str]) -> bool {
+    (0..words.len()).any(|at| match words[at..] {
+        ["into" | "update", name, ..] | ["delete", "from", name, ..] if name == table => true,
+        ["update", "or", _, name, ..] => name == table,
+        _ => false,
+    })
 }
