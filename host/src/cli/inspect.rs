@@ -44,6 +44,12 @@ pub(super) fn inspect(
     } else if ok {
         let done = if args.lock { "wrote" } else { "no wider than" };
         output.line(&[(GOOD, "ok"), (PLAIN, &format!(": {done} {}", lock.display()))]);
+        // What has been tightened could be loosened again unnoticed.
+        if std::fs::read_to_string(&lock).is_ok_and(|text| text.lines().ne(reach.lock().lines())) {
+            output.text(
+                "The file is out of date. `proviso inspect --lock` holds to the narrower reach.",
+            );
+        }
     } else {
         refusals
             .iter()

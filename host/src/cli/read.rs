@@ -66,14 +66,26 @@ pub(super) async fn report(source: Source, args: args::Read, output: Output) -> 
     output.fragment(&format!("{answer}\n"));
     let Answer { reason, checks } = serde_json::from_str(&answer)?;
     for check in &checks {
-        trace::verdicts(output, "", std::slice::from_ref(check));
-        for (label, text) in [("     rule: ", &check.rule), ("     why:  ", &check.reason)] {
+        let Verdict { figures, reason, rule, .. } = check;
+        let figures = (!figures.is_empty()).then(|| trace::pairs(&figures.clone().into()));
+        let mut heading = check.clone();
+        heading.figures.clear();
+        trace::verdicts(output, "", &[heading]);
+        for (label, text) in
+            [("     reason   ", reason), ("     rule     ", rule), ("     figures  ", &figures)]
+        {
             text.iter().for_each(|text| output.line(&[(DIM, label), (PLAIN, text)]));
         }
     }
-    output.line(&[
-        if reason.is_none() { (GOOD, "passed") } else { (BAD, "not passed: ") },
-        (PLAIN, reason.as_deref().unwrap_or_default()),
-    ]);
+    let blocking: Vec<_> =
+        checks.iter().filter(|check| check.status.blocks()).map(|check| &*check.id).collect();
+    match reason {
+        None => output.line(&[(GOOD, "passed")]),
+        // A fact that went wrong blocks even if no check reads it.
+        Some(reason) if blocking.is_empty() => {
+            output.line(&[(BAD, "not passed: "), (PLAIN, &reason)])
+        }
+        Some(_) => output.line(&[(BAD, "not passed: "), (PLAIN, &blocking.join(", "))]),
+    }
     Ok(true)
 }

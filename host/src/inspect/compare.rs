@@ -1,12 +1,13 @@
 //! Whether a reach has grown since its lock file. What is not plainly narrower counts as wider.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use toml::{Table, Value as Toml};
 
 use super::Reach;
 use super::lock::FORMAT;
-use crate::value::Decimal;
+use crate::value::{Decimal, time};
 
 /// What a change to one entry of the lock means.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +23,8 @@ enum Kind {
     /// It may go, and may not be added or change.
     Permission,
     Exact,
+    /// A list whose order matters.
+    Sequence,
     /// A list that may only shrink.
     Set,
     Ceiling,
@@ -35,18 +38,19 @@ fn kind(path: &[&str]) -> Kind {
         [] | ["limits" | "caller" | "consts" | "queries" | "reports" | "actions" | "services"] => {
             Kind::Group
         }
-        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells"]
-            if path[0] != "consts" && path[0] != "caller" =>
-        {
-            Kind::Set
-        }
-        ["limits", _] => Kind::Ceiling,
-        ["consts", ..] | [_, _, "facts", _] => Kind::Definition,
+        // Even a new one can alter a check, such as `args.tier in consts.prices`.
+        ["consts", ..] => Kind::Exact,
         ["caller", rest @ ..] | [_, _, "args", rest @ ..] => declaration(rest),
+        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells"] => Kind::Set,
+        ["limits", _] => Kind::Ceiling,
+        [_, _, "facts", _] => Kind::Definition,
+        [_, _, "effects"] => Kind::Sequence,
+        // The agent sees all of a report's figures, so a new check there tells it more.
+        ["reports", _, "checks", _] => Kind::Exact,
         ["queries" | "reports" | "actions", _] => Kind::Grant,
         ["services", _] => Kind::Permission,
-        [_, _, "worst_case"] => Kind::Summary,
-        [_, _, "facts" | "checks" | "sealed" | "budgets"] | [_, _, "budgets", _] => Kind::Group,
+        [_, _, "at_most"] => Kind::Summary,
+        [_, _, "facts" | "checks" | "sealed" | "budgets"] => Kind::Group,
         [_, _, "budgets", _, "max"] => Kind::Ceiling,
         [_, _, "checks" | "sealed" | "budgets", ..] | [_, _, "hold_if" | "once_per"] => Kind::Guard,
         _ => Kind::Exact,
@@ -96,10 +100,8 @@ fn compare<'a>(
     new: Option<&'a Toml>,
     changes: &mut Vec<String>,
 ) {
-    let number = |value: &Toml| value.as_str()?.parse::<Decimal>().ok();
-    let order = old.and_then(number).zip(new.and_then(number)).map(|(old, new)| new.cmp(&old));
-    let is_table = old.or(new).is_some_and(Toml::is_table)
-        && old.zip(new).is_none_or(|(old, new)| old.same_type(new));
+    let order = old.zip(new).and_then(|(old, new)| order(new, old));
+    let are_tables = [old, new].map(|value| value.is_some_and(Toml::is_table));
     let change = match (kind(path), old, new) {
         _ if old == new => return,
         (Kind::Summary, ..)
@@ -108,7 +110,9 @@ fn compare<'a>(
         (Kind::Ceiling, ..) if order.is_some_and(|order| order.is_le()) => return,
         (Kind::Floor, ..) if order.is_some_and(|order| order.is_ge()) => return,
         (Kind::Grant, None, _) => "is new".to_owned(),
-        (Kind::Group | Kind::Grant | Kind::Definition, ..) if is_table => {
+        (kind, ..)
+            if are_tables == [true; 2] || (kind == Kind::Group && are_tables.contains(&true)) =>
+        {
             let keys: BTreeSet<_> = [old, new]
                 .into_iter()
                 .flatten()
@@ -128,22 +132,43 @@ fn compare<'a>(
             return;
         }
         (Kind::Set, ..) => {
-            let items =
-                |list: Option<&'a Toml>| list.and_then(Toml::as_array).into_iter().flatten();
-            let added: Vec<_> = items(new)
-                .filter(|item| !items(old).any(|known| known == *item))
-                .map(show)
-                .collect();
-            if added.is_empty() {
-                return;
+            let added = missing(new, old).map(|item| format!("{} now has {item}", path.join(".")));
+            return changes.extend(added);
+        }
+        (Kind::Sequence, ..) => {
+            let lost = missing(old, new).map(|item| format!("no longer has {item}"));
+            let all: Vec<_> =
+                lost.chain(missing(new, old).map(|item| format!("now has {item}"))).collect();
+            if !all.is_empty() {
+                return changes
+                    .extend(all.iter().map(|change| format!("{} {change}", path.join("."))));
             }
-            format!("now has {}", added.join(", "))
+            "are repeated or ordered differently".to_owned()
         }
         (_, Some(old), Some(new)) => format!("was {}, and is now {}", show(old), show(new)),
         (_, Some(old), None) => format!("was dropped; it was {}", show(old)),
         (_, None, new) => format!("is new: {}", new.map(show).unwrap_or_default()),
     };
     changes.push(format!("{} {change}", path.join(".")));
+}
+
+/// The order of two numbers, or of two dates or times.
+fn order(a: &Toml, b: &Toml) -> Option<Ordering> {
+    let number = |value: &Toml| {
+        value.as_integer().map(Decimal::from).or_else(|| value.as_str()?.parse().ok())
+    };
+    let date = |value: &Toml| time::date(value.as_str()?);
+    let instant = |value: &Toml| time::timestamp(value.as_str()?);
+    let as_numbers = || Some(number(a)?.cmp(&number(b)?));
+    as_numbers()
+        .or_else(|| Some(date(a)?.cmp(&date(b)?)))
+        .or_else(|| Some(instant(a)?.cmp(&instant(b)?)))
+}
+
+/// The items of the list `of` that are not in the list `from`.
+fn missing<'a>(of: Option<&'a Toml>, from: Option<&'a Toml>) -> impl Iterator<Item = String> {
+    let items = |list: Option<&'a Toml>| list.and_then(Toml::as_array).into_iter().flatten();
+    items(of).filter(move |item| !items(from).any(|known| known == *item)).map(show)
 }
 
 fn show(value: &Toml) -> String {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::policy::{Action, Check, Form, Policy, Syntax};
+use crate::policy::{Action, Expr, Form, Policy, Source, Syntax};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Influence {
@@ -13,6 +13,7 @@ pub(super) struct Influence {
     pub table: String,
     /// The action whose check it is.
     pub action: String,
+    /// The id of a check or a budget, or `report NAME` for the args and the `when` of a report.
     pub check: String,
     /// The columns that the writer sets and the check's expressions name. With none, the check
     /// may still be affected: by a new or deleted row, or through a WHERE clause.
@@ -25,22 +26,39 @@ pub(super) fn all(policy: &Policy) -> Vec<Influence> {
     let mut found = Vec::new();
     for (writer, writes) in policy.menu().map(|(name, action)| (name, written(action))) {
         for (name, action) in policy.menu() {
-            for (check, (reads, opaque)) in
-                action.rules.checks.iter().map(|check| (check, read(action, check)))
-            {
+            for (check, exprs) in deciders(action) {
+                let (reads, opaque) = read(action, &exprs);
                 let shared =
                     writes.iter().filter(|(table, _)| opaque || reads.contains_key(*table));
                 found.extend(shared.map(|(table, set)| Influence {
                     writer: writer.to_string(),
                     table: table.clone(),
                     action: name.to_string(),
-                    check: check.id.to_string(),
+                    check: check.clone(),
                     columns: reads.get(table).map(|named| named & set).unwrap_or_default(),
                 }));
             }
         }
     }
     found
+}
+
+/// Whatever can block a proposal, with the expressions that decide it. A report's own tables are
+/// sealed, but which report is computed, and whether, is up to the action.
+fn deciders(action: &Action) -> impl Iterator<Item = (String, Vec<&Expr>)> {
+    let reports = action.rules.facts.iter().filter_map(|fact| match &fact.source {
+        Source::Report(name, ..) => Some((format!("report {name}"), fact.exprs().collect())),
+        _ => None,
+    });
+    let checks =
+        action.rules.checks.iter().map(|check| (check.id.to_string(), check.exprs().collect()));
+    let budgets = action.budgets.iter().map(|budget| {
+        (
+            budget.id.to_string(),
+            [&budget.per, &budget.sum, &budget.when].into_iter().flatten().collect(),
+        )
+    });
+    reports.chain(checks).chain(budgets)
 }
 
 fn written(action: &Action) -> Columns {
@@ -52,10 +70,10 @@ fn written(action: &Action) -> Columns {
 }
 
 /// The tables behind a check with the columns that it names, and whether there may be others.
-fn read(action: &Action, check: &Check) -> (Columns, bool) {
-    let facts = action.rules.facts_behind(check.exprs());
+fn read(action: &Action, exprs: &[&Expr]) -> (Columns, bool) {
+    let facts = action.rules.facts_behind(exprs.iter().copied());
     let mut fields = BTreeSet::new();
-    for expr in check.exprs().chain(facts.iter().flat_map(|fact| fact.exprs())) {
+    for expr in exprs.iter().copied().chain(facts.iter().flat_map(|fact| fact.exprs())) {
         collect_fields(&expr.syntax, &mut fields);
     }
     let (mut tables, mut opaque) = (Columns::new(), false);

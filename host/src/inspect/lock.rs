@@ -12,17 +12,46 @@ pub(super) const FORMAT: i64 = 1;
 
 impl Reach {
     pub(crate) fn lock(&self) -> String {
-        let body = toml::to_string_pretty(&self.locked).unwrap_or_default();
-        format!(
-            "# What the agent can reach. `proviso inspect --lock` writes this, and `--locked` holds to it.\n{body}"
-        )
+        let mut text = "# What the agent can reach. `proviso inspect --lock` writes this, and `--locked` holds to it.\n".to_owned();
+        section(&mut Vec::new(), &self.locked, &mut text);
+        text
     }
+}
+
+/// Writes a table under its header. An arg, a const or a budget takes one line, and so does each
+/// item of a list.
+fn section<'a>(path: &mut Vec<&'a str>, table: &'a Table, text: &mut String) {
+    let is_flat = matches!(path[..], ["caller" | "consts"] | [_, _, "args" | "budgets"]);
+    let (lines, sections): (Vec<_>, Vec<_>) =
+        table.iter().partition(|(_, value)| is_flat || !value.is_table());
+    if !lines.is_empty() && !path.is_empty() {
+        *text += &format!("\n[{}]\n", Vec::from_iter(path.iter().map(|name| key(name))).join("."));
+    }
+    for (name, value) in lines {
+        let items = value.as_array().map(|items| items.iter().map(|item| format!("    {item},\n")));
+        let value =
+            items.map_or(value.to_string(), |items| format!("[\n{}]", String::from_iter(items)));
+        *text += &format!("{} = {value}\n", key(name));
+    }
+    for (name, table) in
+        sections.into_iter().filter_map(|(name, value)| Some((name, value.as_table()?)))
+    {
+        path.push(name);
+        section(path, table, text);
+        path.pop();
+    }
+}
+
+fn key(name: &str) -> String {
+    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
 }
 
 /// A table without its empty parts.
 fn table_of<K: ToString>(entries: impl IntoIterator<Item = (K, Toml)>) -> Toml {
     let is_empty = |value: &Toml| {
         value.as_str() == Some("")
+            || value.as_bool() == Some(false)
             || value.as_array().is_some_and(Vec::is_empty)
             || value.as_table().is_some_and(Table::is_empty)
     };
@@ -37,6 +66,12 @@ fn table_of<K: ToString>(entries: impl IntoIterator<Item = (K, Toml)>) -> Toml {
 
 fn text(value: Option<impl ToString>) -> Toml {
     value.map(|value| value.to_string()).unwrap_or_default().into()
+}
+
+/// A whole number as one, and any other bound as text.
+fn number(value: Option<impl ToString>) -> Toml {
+    let text = text(value);
+    text.as_str().and_then(|digits| digits.parse().ok()).map_or(text, Toml::Integer)
 }
 
 fn set(items: impl IntoIterator<Item = impl ToString>) -> Toml {
@@ -76,13 +111,7 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
             (name, table_of(parts.into_iter().chain([("args", fields(&query.args))])))
         });
         let reports = policy.reports.iter().map(|(name, report)| {
-            // The agent sees all of a report's figures.
-            let tells = report
-                .rules
-                .checks
-                .iter()
-                .flat_map(|check| check.exprs())
-                .chain(quoted(&report.rules));
+            let tells = quoted(&report.rules);
             (
                 name,
                 table_of(
@@ -97,13 +126,13 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
         });
         let actions = policy.menu().zip(&grants.actions).map(|((name, definition), reach)| {
             let summary = [
-                ("worst_case", reach.worst_case.lines().into()),
+                ("at_most", reach.worst_case.lines().into()),
                 ("writes", set(reach.writes.keys())),
             ];
             (name, table_of(summary.into_iter().chain(action(definition))))
         });
         entries.extend([
-            ("limits", table_of(counts.map(|(name, count)| (name, text(Some(count)))))),
+            ("limits", table_of(counts.map(|(name, count)| (name, number(Some(count)))))),
             ("caller", fields(&policy.caller)),
             ("consts", constant(&policy.consts)),
             ("queries", table_of(queries)),
@@ -116,12 +145,13 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
 
 fn constant(value: &Value) -> Toml {
     match value {
-        Value::Record(record) => {
-            table_of(record.iter().map(|(name, value)| (name, constant(value))))
-        }
+        Value::Record(record) => Toml::Table(
+            record.iter().map(|(name, value)| (name.to_string(), constant(value))).collect(),
+        ),
         // Neither 7 and 7.0, nor 7 and '7', compute alike.
         Value::Decimal(number) => number.to_string().into(),
         Value::Int(int) => (*int).into(),
+        Value::String(text) => format!("'{text}'").into(),
         other => crate::value::to_json_text(other).into(),
     }
 }
@@ -199,7 +229,7 @@ fn budget(budget: &Budget) -> Toml {
         clause("per", &budget.per),
         clause("when", &budget.when)
     );
-    table_of([("counts", counts.into()), ("max", text(Some(budget.max)))])
+    table_of([("counts", counts.into()), ("max", number(Some(budget.max)))])
 }
 
 fn repeat(Repeat { each, when }: &Repeat) -> String {
@@ -235,19 +265,19 @@ fn fields(schema: &Schema) -> Toml {
 fn declaration(schema: &Schema) -> Toml {
     let (ty, detail) = match &schema.kind {
         Kind::String { pattern } => ("string", vec![("pattern", text(pattern.as_ref()))]),
-        Kind::Decimal { scale } => ("decimal", vec![("scale", text(*scale))]),
+        Kind::Decimal { scale } => ("decimal", vec![("scale", number(*scale))]),
         Kind::Enum(members) => ("enum", vec![("enum", set(members.iter()))]),
         Kind::List { of, unique } => {
-            ("list", vec![("unique", text(unique.then_some("yes"))), ("of", declaration(of))])
+            ("list", vec![("unique", (*unique).into()), ("of", declaration(of))])
         }
         Kind::Object(_) => ("object", vec![("fields", fields(schema))]),
         _ => (&*schema.ty().to_string(), Vec::new()),
     };
     let common = [
         ("type", ty.into()),
-        ("optional", text(schema.optional.then_some("yes"))),
-        ("min", text(schema.min.as_ref())),
-        ("max", text(schema.max.as_ref())),
+        ("optional", schema.optional.into()),
+        ("min", number(schema.min.as_ref())),
+        ("max", number(schema.max.as_ref())),
     ];
     table_of(common.into_iter().chain(detail))
 }

@@ -102,6 +102,7 @@ struct ReportReach {
     name: String,
     tables: BTreeSet<String>,
     checks: Vec<String>,
+    scope: Scope,
 }
 
 #[derive(Debug, Serialize)]
@@ -222,6 +223,7 @@ impl Grants {
                 .flat_map(tables_read)
                 .collect(),
             checks: check_ids(&report.rules),
+            scope: Scope::of(report.rules.facts.iter().filter_map(|fact| fact.sql()).collect()),
         });
         Self {
             policy: policy.hash.clone(),
@@ -241,23 +243,29 @@ impl Grants {
     }
 }
 
+impl Scope {
+    fn of(statements: Vec<&Sql>) -> Self {
+        let params = statements.iter().flat_map(|sql| &sql.params);
+        let mut names = params.flat_map(|param| param.expr.syntax.free_names());
+        if !names.any(|(name, _)| &**name == "caller") {
+            Self::Unscoped
+        } else if statements.iter().all(|sql| sql.caller_filter.is_some()) {
+            Self::Caller
+        } else {
+            Self::Unproven
+        }
+    }
+}
+
 impl QueryReach {
     fn new(name: &str, query: &Query) -> Self {
         let sql = &query.select.sql;
-        let uses_caller = sql.params.iter().any(|param| {
-            param.expr.syntax.free_names().iter().any(|(name, _)| &***name == "caller")
-        });
-        let scope = match (&sql.caller_filter, uses_caller) {
-            (Some(_), _) => Scope::Caller,
-            (None, true) => Scope::Unproven,
-            (None, false) => Scope::Unscoped,
-        };
         let columns = sql.statement.names.iter().map(ToString::to_string).collect();
         Self {
             name: name.to_owned(),
             tables: tables_read(sql).collect(),
             columns,
-            scope,
+            scope: Scope::of(vec![sql]),
             filter: sql.caller_filter.clone(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use super::influence::Influence;
-use super::worst_case::{Bound, PerWindow, WorstCase};
+use super::worst_case::{Bound, PROPOSALS, PerWindow, WorstCase};
 use super::{Component, Grants, Reach, Scope};
 
 impl fmt::Display for Reach {
@@ -32,6 +32,26 @@ impl fmt::Display for Reach {
 fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}
+
+/// A list after its label, broken between items so that it fits a terminal.
+fn field(
+    f: &mut Formatter<'_>,
+    label: &str,
+    items: impl IntoIterator<Item = impl AsRef<str>>,
+) -> fmt::Result {
+    const WIDTH: usize = 100;
+    let mut items = items.into_iter();
+    let mut line = format!("{label}{}", list(items.next()));
+    for item in items {
+        line.push(',');
+        if line.chars().count() + item.as_ref().chars().count() + 2 > WIDTH {
+            writeln!(f, "{line}")?;
+            line = " ".repeat(label.chars().count() - 1);
+        }
+        line = format!("{line} {}", item.as_ref());
+    }
+    writeln!(f, "{line}")
 }
 
 fn imports(f: &mut Formatter<'_>, component: &Component) -> fmt::Result {
@@ -63,25 +83,23 @@ fn imports(f: &mut Formatter<'_>, component: &Component) -> fmt::Result {
 
 fn reads(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
     writeln!(f, "Can read")?;
+    let scope = |scope: Scope, filter: Option<&str>| match scope {
+        Scope::Caller => filter.map_or("scoped to the caller".to_owned(), |filter| {
+            format!("scoped to the caller ({filter})")
+        }),
+        Scope::Unproven => "uses the caller, but is NOT SHOWN to be scoped to it".to_owned(),
+        Scope::Unscoped => "NOT scoped to the caller".to_owned(),
+    };
     for query in &grants.queries {
-        let scope = match query.scope {
-            Scope::Caller => {
-                format!("the caller's rows ({})", query.filter.as_deref().unwrap_or_default())
-            }
-            Scope::Unproven => "uses the caller, but is NOT SHOWN to be scoped by it".to_owned(),
-            Scope::Unscoped => "NOT scoped to the caller".to_owned(),
-        };
-        writeln!(f, "  query {}: {scope}", query.name)?;
-        writeln!(f, "    tables   {}\n    columns  {}", list(&query.tables), list(&query.columns))?;
+        writeln!(f, "  query {}: {}", query.name, scope(query.scope, query.filter.as_deref()))?;
+        field(f, "    tables    ", &query.tables)?;
+        field(f, "    columns   ", &query.columns)?;
     }
     for report in &grants.reports {
-        writeln!(f, "  report {}: sealed, so no action can change its verdicts", report.name)?;
-        writeln!(
-            f,
-            "    tables   {}\n    checks   {}",
-            list(&report.tables),
-            list(&report.checks)
-        )?;
+        writeln!(f, "  report {}: {}", report.name, scope(report.scope, None))?;
+        field(f, "    tables    ", &report.tables)?;
+        field(f, "    checks    ", &report.checks)?;
+        writeln!(f, "    sealed    no action can write these tables")?;
     }
     if grants.queries.is_empty() && grants.reports.is_empty() {
         writeln!(f, "  nothing")
@@ -97,74 +115,80 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
             via.as_ref().map_or(table.clone(), |via| format!("{table} (by {via})"))
         });
         let services = action.services.iter().map(|service| format!("service {service}"));
-        writeln!(f, "  {}\n    checks   {}", action.name, list(&action.checks))?;
-        writeln!(f, "    writes   {}", list(writes.chain(services)))?;
+        writeln!(f, "  {}", action.name)?;
+        field(f, "    checks    ", &action.checks)?;
+        field(f, "    writes    ", writes.chain(services))?;
         for (number, line) in action.worst_case.lines().iter().enumerate() {
-            writeln!(f, "    {:<9}{line}", if number == 0 { "at worst" } else { "" })?;
+            writeln!(f, "    {:<10}{line}", if number == 0 { "at most" } else { "" })?;
         }
     }
     if grants.actions.is_empty() { writeln!(f, "  nothing") } else { Ok(()) }
 }
 
 impl WorstCase {
+    /// A line for the number of proposals, and one for each amount.
     pub(super) fn lines(&self) -> Vec<String> {
-        let amount = |(name, bound): (&String, &Bound)| match bound {
-            Bound::AtMost(most) => format!("at most {most} of {name}"),
-            Bound::Unbounded => format!("unbounded {name}"),
+        let count = self.line(PROPOSALS, None, Some(self.run.proposals));
+        let amounts = self.proposal.iter().map(|(name, bound)| {
+            self.line(name, Some(*bound), self.run.amounts.get(name).copied())
+        });
+        [count].into_iter().chain(amounts).collect()
+    }
+
+    fn line(&self, what: &str, proposal: Option<Bound>, run: Option<Bound>) -> String {
+        let windows: Vec<_> = self.windows.iter().filter(|window| window.of == what).collect();
+        let Some(run) = run else {
+            return format!("{what}: {}", proposal.unwrap_or(Bound::Unbounded));
         };
-        let mut lines = Vec::new();
-        if !self.proposal.is_empty() {
-            lines.push(format!("a proposal: {}", list(self.proposal.iter().map(amount))));
+        if run == Bound::Unbounded && windows.is_empty() && proposal == Some(Bound::Unbounded) {
+            return format!("{what}: unbounded");
         }
-        let count = format!(
-            "at most {} {}",
-            self.run.proposals,
-            if self.run.proposals == Bound::AtMost(1.into()) { "proposal" } else { "proposals" }
-        );
-        lines.push(format!(
-            "a run: {}",
-            list([count].into_iter().chain(self.run.amounts.iter().map(amount)))
-        ));
-        for PerWindow { budget, max, of, window, per, when, agent_chooses } in &self.windows {
-            let of = if of == "proposals" { of.clone() } else { format!("of {of}") };
+        let within = |bound: Bound, span: &str| match bound {
+            Bound::AtMost(most) => format!("{most} {span}"),
+            Bound::Unbounded => format!("unbounded in {span}"),
+        };
+        let mut parts = Vec::from_iter(proposal.map(|bound| within(bound, "a proposal")));
+        parts.push(within(run, "a run"));
+        for PerWindow { budget, max, window, per, when, agent_chooses, .. } in windows {
             let per = per.as_ref().map_or(" in all".to_owned(), |per| format!(" per {per}"));
-            let when = when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
             let chosen = if *agent_chooses { ", which the agent can vary" } else { "" };
-            lines.push(format!("at most {max} {of} {window}{per}{chosen}{when} ({budget})"));
+            let when = when.as_ref().map(|when| format!(", when {when}")).unwrap_or_default();
+            parts.push(format!("{max} {window}{per}{chosen}{when} ({budget})"));
         }
-        if self.windows.iter().all(|window| window.agent_chooses || window.when.is_some()) {
-            lines.push("over time: unbounded".to_owned());
+        if self.unbounded_over_time.iter().any(|name| name == what) {
+            parts.push("unbounded over time".to_owned());
         }
-        lines
+        format!("{what}: {}", parts.join("; "))
     }
 }
 
-/// For each writer, the checks that name a column that it sets come first.
+/// The columns that an action sets and a check names come first. The rest follow by table.
 fn influence(f: &mut Formatter<'_>, all: &[Influence]) -> fmt::Result {
+    #[derive(Default)]
+    struct Group<'a> {
+        writers: BTreeSet<&'a str>,
+        checks: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    }
+
     writeln!(f, "\nChecks that a proposal can affect")?;
-    for of_writer in all.chunk_by(|a, b| a.writer == b.writer) {
-        writeln!(f, "  {}", of_writer[0].writer)?;
-        let mut groups = BTreeMap::<(bool, String), BTreeMap<&str, BTreeSet<&str>>>::new();
-        for Influence { table, action, check, columns, .. } in of_writer {
-            let what = match columns.is_empty() {
-                true => format!("writes {table}, behind"),
-                false => format!(
-                    "sets {}, read by",
-                    list(columns.iter().map(|column| format!("{table}.{column}")))
-                ),
-            };
-            groups
-                .entry((columns.is_empty(), what))
-                .or_default()
-                .entry(action)
-                .or_default()
-                .insert(check);
+    let mut groups = BTreeMap::<(bool, String), Group<'_>>::new();
+    for Influence { writer, table, action, check, columns } in all {
+        let places = columns.iter().map(|column| (false, format!("{table}.{column}")));
+        for place in places.chain(columns.is_empty().then(|| (true, format!("rows of {table}")))) {
+            let group = groups.entry(place).or_default();
+            group.writers.insert(writer);
+            group.checks.entry(action).or_default().insert(check);
         }
-        for ((_, what), actions) in groups {
-            writeln!(f, "    {what}")?;
-            actions
-                .into_iter()
-                .try_for_each(|(action, checks)| writeln!(f, "      {action}: {}", list(checks)))?;
+    }
+    for ((whole_table, place), Group { writers, checks }) in groups {
+        writeln!(f, "  {place}")?;
+        field(f, if whole_table { "    written by  " } else { "    set by      " }, writers)?;
+        for (number, (action, checks)) in checks.into_iter().enumerate() {
+            field(
+                f,
+                &format!("    {:<12}{action}: ", if number == 0 { "read by" } else { "" }),
+                checks,
+            )?;
         }
     }
     if all.is_empty() { writeln!(f, "  none") } else { Ok(()) }

@@ -14,17 +14,19 @@ pub(super) struct WorstCase {
     /// For each amount: a numeric arg, what a budget sums, or a decimal that an effect writes.
     pub proposal: IndexMap<String, Bound>,
     pub run: PerRun,
-    /// With none, there is no bound over time.
     pub windows: Vec<PerWindow>,
+    /// What no budget holds down however many runs there are: `proposals`, and amounts.
+    pub unbounded_over_time: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub(super) struct PerRun {
     pub proposals: Bound,
+    /// An int arg may be an id or a year, so it is totalled only if a budget sums it.
     pub amounts: IndexMap<String, Bound>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(super) struct PerWindow {
     pub budget: String,
     pub max: Bound,
@@ -35,7 +37,12 @@ pub(super) struct PerWindow {
     pub when: Option<String>,
     /// Whether `per` depends on more than the caller, so that an agent can draw on many such budgets.
     pub agent_chooses: bool,
+    /// Whether every proposal of a caller, in whichever run, draws on this one budget.
+    #[serde(skip)]
+    binds: bool,
 }
+
+pub(super) const PROPOSALS: &str = "proposals";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Bound {
@@ -94,25 +101,54 @@ impl WorstCase {
             bounds.min().unwrap_or(Bound::Unbounded)
         };
         let proposals = Bound::count(limits.proposals).min(budgeted(None));
-        let amounts = proposal.iter().map(|(amount, bound)| {
+        let is_total = |amount: &String| {
+            !int_args(action).any(|arg| arg == *amount)
+                || action.budgets.iter().any(|budget| summed(budget).as_ref() == Some(amount))
+        };
+        let totalled: IndexMap<_, _> =
+            proposal.iter().filter(|(amount, _)| is_total(amount)).collect();
+        let amounts = totalled.iter().map(|(&amount, bound)| {
             (amount.clone(), bound.times(proposals).min(budgeted(Some(amount))))
         });
-        let windows =
-            action.budgets.iter().filter(|budget| budget.window != Window::Run).map(|budget| {
-                PerWindow {
-                    budget: budget.id.to_string(),
-                    max: Bound::AtMost(budget.max),
-                    of: summed(budget).unwrap_or_else(|| "proposals".to_owned()),
-                    window: budget.window.to_string(),
-                    per: budget.per.as_ref().map(|per| per.syntax.to_string()),
-                    when: budget.when.as_ref().map(|when| when.syntax.to_string()),
-                    agent_chooses: agent_chooses(budget),
-                }
-            });
+
+        let mut windows = Vec::new();
+        for budget in action.budgets.iter().filter(|budget| budget.window != Window::Run) {
+            let window = PerWindow::new(budget);
+            windows.push(window.clone());
+            // So many proposals of at most so much each bound the amount too.
+            if budget.sum.is_none() {
+                let implied = totalled.iter().map(|(&amount, bound)| PerWindow {
+                    of: amount.clone(),
+                    max: bound.times(window.max),
+                    ..window.clone()
+                });
+                windows.extend(implied.filter(|window| window.max != Bound::Unbounded));
+            }
+        }
+        let unbounded_over_time = [PROPOSALS]
+            .into_iter()
+            .chain(totalled.keys().map(|amount| amount.as_str()))
+            .filter(|what| !windows.iter().any(|window| window.binds && window.of == *what));
         Self {
             run: PerRun { proposals, amounts: amounts.collect() },
-            windows: windows.collect(),
+            unbounded_over_time: unbounded_over_time.map(str::to_owned).collect(),
+            windows,
             proposal,
+        }
+    }
+}
+
+impl PerWindow {
+    fn new(budget: &Budget) -> Self {
+        Self {
+            budget: budget.id.to_string(),
+            max: Bound::AtMost(budget.max),
+            of: summed(budget).unwrap_or_else(|| PROPOSALS.to_owned()),
+            window: budget.window.to_string(),
+            per: budget.per.as_ref().map(|per| per.syntax.to_string()),
+            when: budget.when.as_ref().map(|when| when.syntax.to_string()),
+            agent_chooses: agent_chooses(budget),
+            binds: budget.when.is_none() && per_reads_only(budget, &["caller", "consts"]),
         }
     }
 }
@@ -122,11 +158,18 @@ fn summed(budget: &Budget) -> Option<String> {
 }
 
 fn agent_chooses(budget: &Budget) -> bool {
-    budget
-        .per
-        .iter()
-        .flat_map(|per| per.syntax.free_names())
-        .any(|(name, _)| !["caller", "consts", "run"].contains(&&**name))
+    !per_reads_only(budget, &["caller", "consts", "run"])
+}
+
+fn per_reads_only(budget: &Budget, names: &[&str]) -> bool {
+    let mut read = budget.per.iter().flat_map(|per| per.syntax.free_names());
+    read.all(|(name, _)| names.contains(&&**name))
+}
+
+fn int_args(action: &Action) -> impl Iterator<Item = String> {
+    let fields = if let Kind::Object(fields) = &action.args.kind { Some(fields) } else { None };
+    let ints = fields.into_iter().flatten().filter(|(_, field)| field.ty() == Type::Int);
+    ints.map(|(name, _)| format!("args.{name}"))
 }
 
 fn per_proposal(action: &Action, consts: &Value) -> IndexMap<String, Bound> {
