@@ -17,11 +17,18 @@ struct Prebuilt {
     component: &'static str,
 }
 
-const PREBUILT: &[Prebuilt] = &[Prebuilt {
-    package: "refund-agent",
-    source: "examples/refund/agent",
-    component: "examples/refund/agent.wasm",
-}];
+const PREBUILT: &[Prebuilt] = &[
+    Prebuilt {
+        package: "refund-agent",
+        source: "examples/refund/agent",
+        component: "examples/refund/agent.wasm",
+    },
+    Prebuilt {
+        package: "filing-agent",
+        source: "examples/filing/agent",
+        component: "examples/filing/agent.wasm",
+    },
+];
 
 const SECTION: &[u8] = b"proviso-source";
 
