@@ -16,6 +16,13 @@ impl From<rusqlite::Error> for SqlProblem {
 
 impl Sqlite {
     pub fn describe(&mut self, sql: &str, access: Access) -> Result<Described> {
+        match access {
+            Access::Read => self.describe_here(sql, access),
+            Access::Write => self.with_triggers(|| self.describe_here(sql, access)),
+        }
+    }
+
+    fn describe_here(&self, sql: &str, access: Access) -> Result<Described> {
         let confined = self.guard.confine(access, None);
         let prepared = match self.db.prepare(sql) {
             Ok(prepared) => prepared,

@@ -2,10 +2,34 @@
 
 use std::collections::BTreeMap;
 
-use super::{Sqlite, guard};
+use super::{Sqlite, guard, message};
 use crate::value::{Footprint, SqlProblem, Touched};
 
 impl Sqlite {
+    /// SQLite does not load a database's triggers on a read-only connection, so an effect that is
+    /// prepared there would seem to fire none. They are copied as TEMP triggers while `job` runs.
+    pub(super) fn with_triggers<T>(
+        &self,
+        job: impl FnOnce() -> Result<T, SqlProblem>,
+    ) -> Result<T, SqlProblem> {
+        let _rolled_back = self.db.unchecked_transaction()?;
+        // SQLite stores each one as `CREATE TRIGGER`, then its name, however it was written.
+        let mut select = self.db.prepare_cached(
+            "SELECT name, 'CREATE TEMP' || substr(sql, 7) FROM main.sqlite_schema WHERE type = 'trigger'",
+        )?;
+        let triggers: Vec<(String, String)> =
+            select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        for (name, sql) in triggers {
+            self.db.execute(&sql, []).map_err(|error| {
+                SqlProblem::new(format!(
+                    "cannot tell what trigger `{name}` does: {}",
+                    message(&error)
+                ))
+            })?;
+        }
+        job()
+    }
+
     /// The authorizer is not asked about a table that is only joined by USING or NATURAL. The
     /// compiled program, triggers and cascades included, has to open every table that it uses.
     pub(super) fn complete(
