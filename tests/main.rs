@@ -4,12 +4,18 @@
 //! guests first.
 
 mod bad_input;
+mod budgets;
+#[path = "../examples/filing/capability_test.rs"]
+mod capability_test;
 mod cases;
 mod commands;
+mod filing;
 mod gate;
 mod guests_that_fail;
+mod inspect;
 mod layering;
 mod ledger;
 mod manifest_errors;
 mod refund;
+mod reports;
 mod support;
