@@ -187,3 +187,16 @@ fn no_proposal_can_affect_a_verdict_on_the_books() {
     assert_eq!(each(&reach["influence"], "check"), json!(["CHK_NOT_FILED"]));
     books.cli(&["inspect"]).says("sealed    no action can write these tables");
 }
+
+#[test]
+fn changing_a_cabin_can_affect_the_check_on_cancelling() {
+    let airline = Project::example("airline");
+    let upgrade = json!({"writer": "update_reservation_flights", "table": "reservations", "columns": ["cabin"], "action": "cancel_reservation", "check": "CHK_CANCELLABLE"});
+    assert!(inspect(&airline)["influence"].as_array().unwrap().contains(&upgrade));
+    airline.cli(&["inspect"]).says(
+        "  reservations.cabin
+    set by      update_reservation_flights
+    read by     cancel_reservation: CHK_CANCELLABLE
+",
+    );
+}
