@@ -2,8 +2,8 @@
 
 use wasmparser::component_types::ComponentEntityType;
 use wasmparser::{
-    CanonicalFunction, ComponentInstance, ComponentTypeRef, Parser, Payload, ValidPayload,
-    Validator, WasmFeatures,
+    CanonicalFunction, ComponentAlias, ComponentExternalKind, ComponentInstance, ComponentTypeRef,
+    Parser, Payload, ValidPayload, Validator, WasmFeatures,
 };
 
 use super::allowlist::{ImportClass, classify};
@@ -180,6 +180,7 @@ fn component_imports(component: &[u8]) -> wasmparser::Result<Vec<Import>> {
 
 /// Finds what would cost the host memory that no limit of a run accounts for.
 fn unbounded(component: &[u8]) -> wasmparser::Result<Option<String>> {
+    const PASSED: &str = "it passes a component to a component, which is not supported";
     // The instances that each open component or module makes, and the most that any finished one did.
     let (mut open, mut largest) = (Vec::<usize>::new(), 0);
     for payload in Parser::new(0).parse_all(component) {
@@ -201,10 +202,17 @@ fn unbounded(component: &[u8]) -> wasmparser::Result<Option<String>> {
             Payload::ComponentImportSection(section) => {
                 for import in section {
                     if matches!(import?.ty, ComponentTypeRef::Component(_)) {
-                        return Ok(Some(
-                            "it passes a component to a component, which is not supported"
-                                .to_owned(),
-                        ));
+                        return Ok(Some(PASSED.to_owned()));
+                    }
+                }
+            }
+            // So could one that is handed over inside an instance.
+            Payload::ComponentAliasSection(section) => {
+                for alias in section {
+                    if let ComponentAlias::InstanceExport { kind, .. } = alias?
+                        && kind == ComponentExternalKind::Component
+                    {
+                        return Ok(Some(PASSED.to_owned()));
                     }
                 }
             }

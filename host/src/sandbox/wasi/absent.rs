@@ -69,8 +69,15 @@ pub(super) fn link(linker: &mut Linker<State>, import: &Import) -> wasmtime::Res
             continue;
         }
         let name = function.clone();
-        instance.func_new(function, move |_, _, _, results| {
-            answer(&name).map(|answer| results.fill(answer))
+        instance.func_new(function, move |mut store, _, params, results| {
+            results.fill(answer(&name)?);
+            // A call that ends with a handle still on loan is a trap. Taking its type returns it.
+            for param in params {
+                if let Val::Resource(handle) = param {
+                    handle.try_into_resource::<Nothing>(&mut store)?;
+                }
+            }
+            Ok(())
         })?;
     }
     Ok(())

@@ -1,8 +1,7 @@
 //! The run's own clock. It starts at `now` and moves only when the guest reads it or sleeps, so a
 //! sleep takes no time and the guest can measure nothing.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,33 +16,81 @@ use super::Inert;
 /// Nanoseconds for each reading, so that a loop that waits for the time to change ends.
 const TICK: u64 = 1_000;
 
+#[derive(Clone)]
 pub(super) struct Clock {
     /// Since the Unix epoch.
     start: Duration,
-    elapsed: Arc<AtomicU64>,
+    hands: Arc<Mutex<Hands>>,
+}
+
+#[derive(Default)]
+struct Hands {
+    elapsed: u64,
+    /// The earliest end of the sleeps that the guest is waiting for.
+    alarm: Option<u64>,
 }
 
 impl Clock {
     pub fn new(now: Timestamp) -> Self {
-        Self { start: now.as_duration().try_into().unwrap_or_default(), elapsed: Arc::default() }
+        Self { start: now.as_duration().try_into().unwrap_or_default(), hands: Arc::default() }
     }
 
     fn read(&self) -> u64 {
-        let elapsed = self.elapsed.load(Relaxed);
-        self.elapsed.store(elapsed.saturating_add(TICK), Relaxed);
+        let mut hands = self.hands();
+        let elapsed = hands.elapsed;
+        hands.elapsed = elapsed.saturating_add(TICK);
         elapsed
+    }
+
+    fn hands(&self) -> MutexGuard<'_, Hands> {
+        self.hands.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Keeps the alarm set for as long as one call of the guest's waits.
+struct Alarm<'a>(&'a Clock);
+
+impl<'a> Alarm<'a> {
+    fn set(clock: &'a Clock, until: u64) -> Self {
+        let mut hands = clock.hands();
+        hands.alarm = Some(hands.alarm.map_or(until, |other| other.min(until)));
+        Self(clock)
+    }
+
+    /// Whether `until` has come, once the clock is moved there if no other sleep ends sooner.
+    fn rings(&self, until: u64) -> bool {
+        let mut hands = self.0.hands();
+        if hands.alarm == Some(until) {
+            hands.elapsed = hands.elapsed.max(until);
+        }
+        hands.elapsed >= until
+    }
+}
+
+impl Drop for Alarm<'_> {
+    fn drop(&mut self) {
+        self.0.hands().alarm = None;
     }
 }
 
 struct Sleep {
-    elapsed: Arc<AtomicU64>,
+    clock: Clock,
     until: u64,
 }
 
 #[async_trait]
 impl Pollable for Sleep {
     async fn ready(&mut self) {
-        self.elapsed.fetch_max(self.until, Relaxed);
+        if self.clock.read() >= self.until {
+            return;
+        }
+        let alarm = Alarm::set(&self.clock, self.until);
+        // This is as far as it gets if the guest only asks, or if something else that it waits for
+        // is ready. Otherwise all its other sleeps have set the alarm by the time this resumes.
+        tokio::task::yield_now().await;
+        if !alarm.rings(self.until) {
+            std::future::pending::<()>().await;
+        }
     }
 }
 
@@ -71,7 +118,7 @@ impl monotonic_clock::Host for Inert {
     }
 
     fn subscribe_instant(&mut self, until: u64) -> Result<Resource<DynPollable>> {
-        let sleep = self.table.push(Sleep { elapsed: self.clock.elapsed.clone(), until })?;
+        let sleep = self.table.push(Sleep { clock: self.clock.clone(), until })?;
         subscribe(&mut self.table, sleep)
     }
 
