@@ -7,7 +7,7 @@ mod bad_input;
 mod cases;
 mod commands;
 mod gate;
-mod guests_that_fail;
+mod hostile;
 mod layering;
 mod ledger;
 mod manifest_errors;

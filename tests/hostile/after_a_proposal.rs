@@ -2,20 +2,22 @@
 
 use serde_json::{Value, json};
 
+use super::guest::REFUND;
 use crate::support::{Project, each, has};
 
 #[track_caller]
 fn after_a_refund(limits: &str, step: Value, status: &str, error: &str) -> Project {
     let shop = Project::shop();
     shop.append(&format!("[limits]\n{limits}"));
-    let run = shop
-        .puppet(json!([["propose", "refund", r#"{"order_id": "A-1001", "amount": 50}"#], step]))
-        .exits(1)
-        .json();
+    // The refund, and nothing else.
+    let mut expected = shop.state();
+    expected["orders"][0][5] = json!(1);
+    expected["refunds"] = json!([[1, "A-1001", 50, null]]);
+    let run = shop.puppet(json!([["propose", "refund", REFUND], step])).exits(1).json();
     assert_eq!((&run["status"], &run["output"]), (&json!(status), &Value::Null), "{run}");
     has(&run["error"], error);
     assert_eq!(each(&run["proposals"], "outcome"), json!(["applied"]));
-    assert_eq!(shop.rows("SELECT amount FROM refunds"), json!([[50]]));
+    assert_eq!(shop.state(), expected);
     assert_eq!(shop.cli(&["show", "last", "--json"]).json()["status"], status);
     shop
 }
@@ -56,11 +58,7 @@ fn a_time_out_does_not_cancel_a_proposal_that_has_reached_the_gate() {
     let shop = Project::shop();
     shop.append("[limits]\ntime = '1s'\nlock_time = '60s'");
     shop.puppet(json!([])).exits(0);
-    let script = json!([
-        ["log", "about to propose"],
-        ["propose", "refund", r#"{"order_id": "A-1001", "amount": 50}"#],
-        ["spin"]
-    ]);
+    let script = json!([["log", "about to propose"], ["propose", "refund", REFUND], ["spin"]]);
 
     // Holding the write lock keeps the proposal waiting until the guest's time is up.
     let db = shop.db();

@@ -1,0 +1,13 @@
+//! Hostile guests. Each test asserts the exact result, and that the user's tables are unchanged.
+//! docs/security.md says which promise rests on which.
+
+mod after_a_proposal;
+mod bombs;
+#[cfg(target_os = "linux")]
+mod endurance;
+mod forgery;
+mod guest;
+mod imports;
+mod inspect;
+mod promises;
+mod wasi;
