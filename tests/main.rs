@@ -11,7 +11,7 @@ mod cases;
 mod commands;
 mod filing;
 mod gate;
-mod guests_that_fail;
+mod hostile;
 mod inspect;
 mod layering;
 mod ledger;
