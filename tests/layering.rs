@@ -13,9 +13,18 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("store", &["value"]),
     ("ledger", &["store", "value"]),
     ("sandbox", &["value"]),
-    ("gate", &["policy", "store", "ledger", "value"]),
+    ("outbox", &["store", "value"]),
+    ("http", &["value"]),
+    ("model", &["http", "policy", "value"]),
+    ("gate", &["policy", "store", "ledger", "outbox", "http", "value"]),
     ("inspect", &["policy", "sandbox", "value"]),
-    ("host", &["inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+    (
+        "host",
+        &[
+            "model", "http", "outbox", "inspect", "sandbox", "gate", "policy", "store", "ledger",
+            "value",
+        ],
+    ),
     ("cli", &["host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
 ];
 

@@ -24,7 +24,7 @@ fn a_run_is_recorded_with_its_policy_component_reads_facts_and_effects() {
     );
     assert_eq!(entries[0]["data"]["proviso.toml"], shop.read("proviso.toml"));
     assert_eq!(entries[1]["data"]["total"], "50.00");
-    assert_eq!(entries[2]["data"]["facts"]["order"]["refunded"], false);
+    assert_eq!(entries[2]["data"]["facts"]["values"]["order"]["refunded"], false);
     assert_eq!(
         entries[2]["data"]["effects"][1],
         json!({"effect": 2, "values": ["A-1001", "50.00", null], "rows": 1})

@@ -22,6 +22,19 @@ pub struct Request {
     pub config: Value,
     /// The time of the run, in RFC 3339.
     pub now: String,
+    /// The session's earlier turns, oldest first.
+    pub history: Vec<Turn>,
+}
+
+/// An earlier run of the same session.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The user's text.
+    pub input: String,
+    /// The agent's answer, if it gave one.
+    pub output: Option<String>,
 }
 
 impl Request {
@@ -81,7 +94,7 @@ impl Host {
         read(name, self.0.report(name, &serde_json::to_string(&args)?))
     }
 
-    /// Asks the manifest's model.
+    /// Asks the manifest's model. The WIT's `chat` gives the shapes of the request and the reply.
     pub fn chat(&self, request: impl Serialize) -> Result<Value> {
         read("chat", self.0.chat(&serde_json::to_string(&request)?))
     }

@@ -37,7 +37,7 @@ pub mod wasm;
 
 pub use decimal::Decimal;
 pub use error::{Error, Result};
-pub use host::{Host, Level, Request};
+pub use host::{Host, Level, Request, Turn};
 pub use outcome::{Check, Outcome, Report};
 pub use serde_json::{Value, json};
 

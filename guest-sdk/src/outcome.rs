@@ -19,9 +19,10 @@ pub enum Outcome {
     /// It waits for a person. Ask [`Host::outcome`](crate::Host::outcome) in a later run.
     #[non_exhaustive]
     Held { id: String },
-    /// The same thing was done before, with this `result`.
+    /// The same thing was proposed before. `first` is that proposal's outcome, such as `applied` or
+    /// `held`, and `result` is its result.
     #[non_exhaustive]
-    Duplicate { id: String, result: Value },
+    Duplicate { id: String, first: String, result: Value },
     /// It would pass, but this run does nothing.
     #[non_exhaustive]
     Staged { id: String },
@@ -71,6 +72,7 @@ pub(crate) struct Told {
     stage: String,
     reason: String,
     result: Value,
+    first: Value,
     checks: Vec<Check>,
 }
 
@@ -80,12 +82,18 @@ impl Outcome {
         matches!(self, Self::Applied { .. })
     }
 
-    pub(crate) fn from_json(Told { id, outcome, stage, reason, result, checks }: Told) -> Self {
+    pub(crate) fn from_json(
+        Told { id, outcome, stage, reason, result, first, checks }: Told,
+    ) -> Self {
         match outcome.as_str() {
             "applied" => Self::Applied { id, result },
             "rejected" => Self::Rejected { id, stage, reason, checks },
             "held" => Self::Held { id },
-            "duplicate" => Self::Duplicate { id, result },
+            "duplicate" => Self::Duplicate {
+                id,
+                first: first["outcome"].as_str().unwrap_or_default().to_owned(),
+                result,
+            },
             "staged" => Self::Staged { id },
             "pending" => Self::Pending { id },
             "failed" => Self::Failed { id, reason },
@@ -101,7 +109,8 @@ impl fmt::Display for Outcome {
             Self::Applied { .. } => "done",
             Self::Rejected { reason, .. } | Self::Failed { reason, .. } => reason,
             Self::Held { .. } => "waiting for approval",
-            Self::Duplicate { .. } => "done before",
+            Self::Duplicate { first, .. } if first == "applied" => "done before",
+            Self::Duplicate { .. } => "asked for before, and not yet done",
             Self::Staged { .. } => "staged, and not yet done",
             Self::Pending { .. } => "sent, and not yet confirmed",
             Self::Unknown { outcome, .. } => outcome,

@@ -20,8 +20,11 @@ mod cli;
 mod expr;
 mod gate;
 mod host;
+mod http;
 mod inspect;
 mod ledger;
+mod model;
+mod outbox;
 mod policy;
 mod sandbox;
 mod store;
@@ -30,7 +33,7 @@ mod value;
 /// The body of the `proviso` binary. It is no part of the library's API.
 #[doc(hidden)]
 pub use cli::main as __main;
-pub use gate::{Outcome, Proposal, Stage};
+pub use gate::{Approver, First, Hold, Outcome, Proposal, Stage};
 pub use host::{Builder, Error, ErrorKind, Host, Request, Run, Status};
 pub use inspect::Reach;
 pub use policy::{CheckStatus, Verdict};

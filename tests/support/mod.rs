@@ -28,6 +28,13 @@ pub fn guest(package: &str) -> String {
     path.display().to_string()
 }
 
+/// An outside program, by the variable that xtask/src/programs.rs gives it. A test that needs one
+/// is marked `#[ignore]`.
+pub fn program(variable: &str) -> PathBuf {
+    let path = std::env::var_os(variable);
+    path.unwrap_or_else(|| panic!("{variable} is not set: run `cargo xtask test --all`")).into()
+}
+
 pub struct Project {
     folder: TempDir,
     /// Flags for every command that takes a caller.

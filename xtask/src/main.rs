@@ -2,6 +2,7 @@
 
 mod guests;
 mod prebuilt;
+mod programs;
 mod shell;
 mod toolchain;
 
@@ -15,6 +16,9 @@ use crate::shell::{cargo, run};
 enum Task {
     /// Build the guests from source, and run the tests
     Test {
+        /// Also install outside programs, and run the tests that need them
+        #[arg(long)]
+        all: bool,
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
@@ -38,10 +42,15 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test { filter } => {
+        Task::Test { all, filter } => {
             prebuilt::check()?;
             guests::build()?;
-            run(cargo().args(["test", "--locked", "--workspace"]).args(filter))
+            let mut test = cargo();
+            test.args(["test", "--locked", "--workspace"]).args(filter);
+            if all {
+                test.args(["--", "--include-ignored"]).envs(programs::install()?);
+            }
+            run(&mut test)
         }
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;

@@ -19,6 +19,11 @@ struct Prebuilt {
 
 const PREBUILT: &[Prebuilt] = &[
     Prebuilt {
+        package: "chat-agent",
+        source: "host/builtin/chat-agent",
+        component: "host/builtin/chat.wasm",
+    },
+    Prebuilt {
         package: "refund-agent",
         source: "examples/refund/agent",
         component: "examples/refund/agent.wasm",

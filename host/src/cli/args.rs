@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
 
-use crate::gate::Outcome;
+use crate::gate::{Approver, Outcome};
 use crate::host::{Request, Source};
 use crate::ledger::Anchor;
 use crate::value::time;
@@ -49,12 +49,25 @@ pub(super) enum Command {
     Inspect(Inspect),
     /// Run policy cases, each on a scratch database
     Test(Test),
+    /// List the proposals that wait for a person
+    Holds(At),
+    /// Check a held proposal again, and apply it
+    Approve(Decide),
+    /// Reject a held proposal
+    Deny(Decide),
+    /// List, deliver or resolve the HTTP effects that are not yet settled
+    Outbox {
+        #[command(subcommand)]
+        command: Option<Outbox>,
+    },
     /// List the latest runs
     Log(Log),
     /// Show all that one run did
     Show(Show),
     /// Check the ledger's hashes
     Verify(Verify),
+    /// Run a past run again on its recorded answers, and compare
+    Replay(Replay),
 }
 
 impl Cli {
@@ -62,6 +75,7 @@ impl Cli {
         let agent = match &self.command {
             Command::Run(Run { agent, .. })
             | Command::Check(agent)
+            | Command::Replay(Replay { agent, .. })
             | Command::Test(Test { agent, .. }) => agent.agent.clone(),
             Command::Inspect(inspect) => inspect.component.clone(),
             _ => None,
@@ -70,6 +84,7 @@ impl Cli {
             manifest: self.manifest.clone().unwrap_or_else(|| "proviso.toml".into()),
             database: self.database.clone(),
             agent,
+            dry_run: false,
         }
     }
 }
@@ -87,9 +102,15 @@ pub(super) struct ForCaller {
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     caller: Vec<(String, String)>,
 
+    #[command(flatten)]
+    at: At,
+}
+
+#[derive(Args)]
+pub(super) struct At {
     /// Take this for the present time, as in 2025-01-31T09:00:00Z
     #[arg(long, value_name = "TIME", value_parser = timestamp)]
-    now: Option<Timestamp>,
+    pub now: Option<Timestamp>,
 }
 
 impl ForCaller {
@@ -98,7 +119,7 @@ impl ForCaller {
             .caller
             .iter()
             .fold(Request::new(input), |request, (key, value)| request.caller(key, value));
-        request.now = self.now.map(Ok);
+        request.now = self.at.now.map(Ok);
         request
     }
 }
@@ -108,9 +129,98 @@ pub(super) struct Gating {
     #[command(flatten)]
     pub caller: ForCaller,
 
+    /// Makes this safe to repeat: the same key gives the first result
+    #[arg(long, conflicts_with = "dry_run")]
+    pub key: Option<String>,
+
+    /// Decide, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    #[command(flatten)]
+    pub fail_on: FailOn,
+}
+
+#[derive(Args)]
+pub(super) struct FailOn {
     /// Exit with 1 if a proposal has one of these outcomes, as in rejected,failed
     #[arg(long, value_name = "OUTCOME", value_delimiter = ',', value_parser = outcome)]
-    pub fail_on: Vec<Outcome>,
+    fail_on: Vec<Outcome>,
+}
+
+impl FailOn {
+    pub fn allows(&self, proposals: &[crate::gate::Proposal]) -> bool {
+        !proposals.iter().any(|proposal| self.fail_on.contains(&proposal.outcome))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Decide {
+    /// The proposal's id
+    pub id: String,
+
+    /// Who decides [default: the user who is logged in]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+
+    /// A note for the ledger
+    #[arg(long)]
+    note: Option<String>,
+
+    #[command(flatten)]
+    at: At,
+
+    #[command(flatten)]
+    pub fail_on: FailOn,
+}
+
+impl Decide {
+    pub fn approver(&self) -> Approver {
+        let logged_in = || {
+            ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok())
+        };
+        let name =
+            self.by.clone().or_else(logged_in).unwrap_or_else(|| "the command line".to_owned());
+        Approver { name, note: self.note.clone(), now: self.at.now }
+    }
+}
+
+#[derive(Subcommand)]
+pub(super) enum Outbox {
+    /// List them (the default)
+    List,
+    /// Send what is queued, and find out what a crashed sender left in doubt
+    Deliver(FailOn),
+    /// Settle one by what the service's own records say
+    Resolve(Resolve),
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("finding").required(true))]
+pub(super) struct Resolve {
+    #[command(flatten)]
+    pub decide: Decide,
+
+    /// It happened: run `on_success`
+    #[arg(long, group = "finding")]
+    pub applied: bool,
+
+    /// It did not happen: run `on_failure`, and free its budget
+    #[arg(long, group = "finding")]
+    failed: bool,
+
+    /// The body of the service's answer, for `response.body`
+    #[arg(long, value_name = "JSON")]
+    pub response: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Replay {
+    /// A run's id, or `last`
+    pub run: String,
+
+    #[command(flatten)]
+    agent: WithAgent,
 }
 
 #[derive(Args)]
@@ -120,6 +230,14 @@ pub(super) struct Run {
 
     #[command(flatten)]
     agent: WithAgent,
+
+    /// Go on with this caller's conversation of this name
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+
+    /// Do a dry run, and write what would pass to this file, for `apply`
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    pub stage: Option<PathBuf>,
 
     #[command(flatten)]
     pub gating: Gating,

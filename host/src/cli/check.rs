@@ -1,7 +1,5 @@
 //! The commands that try a manifest out and change nothing: `check` and `test`.
 
-use std::sync::Arc;
-
 use anyhow::bail;
 use serde_json::json;
 
@@ -12,18 +10,17 @@ use crate::host::{Project, Source};
 
 pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();
-    let (policy, agent) = Project::with(source, |project| {
-        let (location, agent) = (project.readable()?, Arc::new(project.agent()));
-        Ok((project.check(location)?.0, agent))
+    let (policy, guests) = Project::with(source, |project| {
+        let (location, guests) = (project.readable()?, project.guests()?);
+        Ok((project.check(location)?.0, guests))
     })
     .await?;
 
+    guests.load_reviewers().await?;
+    let agent = guests.agent;
     let mut warnings: Vec<_> = policy.warnings.iter().map(|warning| warning.as_warning()).collect();
     let component = match &agent.path {
-        Some(path) if path.exists() || agent_was_named => {
-            Some(agent.sandbox().await?.sha256.clone())
-        }
-        // A policy is often written before its agent is built.
+        Some(_) if agent.exists() || agent_was_named => Some(agent.sandbox().await?.sha256.clone()),
         Some(path) => {
             warnings.push(format!(
                 "warning: the agent {} does not exist, so it was not checked",

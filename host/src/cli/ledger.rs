@@ -1,84 +1,19 @@
-//! `log`, `show` and `verify`. They need only the manifest's database, so they still work when
-//! its rules no longer check.
-
-use std::collections::BTreeMap;
+//! The commands that read the ledger: `log`, `show`, `verify` and `replay`.
 
 use anyhow::bail;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{BAD, DIM, GOOD, Output, PLAIN, counted};
-use super::{Finished, args, trace};
-use crate::gate::{Outcome, Proposal};
-use crate::host::events::{Ended, Started};
-use crate::host::{Error, ErrorKind, Project, Source, Status};
-use crate::ledger::{self, Entry, Event, Verified};
-use crate::store::{Connection, Reader, Result};
-use crate::value::{Access, to_json_text};
-
-async fn open(source: Source) -> std::result::Result<Reader, Error> {
-    Project::with(source, |project| match project.location(Access::Read)? {
-        location if location.exists() => Ok(Reader::open(location, project.timeouts())?),
-        location => Err(Error::new(
-            ErrorKind::Database,
-            format!("there is no database at {location}, so nothing has run yet"),
-        )),
-    })
-    .await
-}
-
-/// A run as its entries tell it.
-#[derive(Default)]
-struct Story {
-    started: Option<(String, Started)>,
-    /// Each proposal's latest entry, by its id.
-    proposals: indexmap::IndexMap<String, Proposal>,
-    ended: Option<Ended>,
-}
-
-impl Story {
-    fn add(&mut self, entry: &Entry) -> Result<()> {
-        if let Some(started) = entry.event()? {
-            self.started = Some((entry.at.clone(), started));
-        } else if let Some(proposal) = entry.event::<Proposal>()? {
-            self.proposals.insert(proposal.id.clone(), proposal);
-        } else if let Some(ended) = entry.event()? {
-            self.ended = Some(ended);
-        }
-        Ok(())
-    }
-
-    fn take_end(&mut self) -> Ended {
-        let unfinished = || {
-            Ended::failure(
-                Status::Interrupted,
-                "the run has no end in the ledger: it was cut off, or is still going".into(),
-            )
-        };
-        self.ended.take().unwrap_or_else(unfinished)
-    }
-
-    fn outcomes(&self) -> impl Iterator<Item = Outcome> {
-        self.proposals.values().map(|proposal| proposal.outcome)
-    }
-}
-
-#[derive(Serialize)]
-struct Summary {
-    run: String,
-    at: String,
-    status: Status,
-    caller: serde_json::Value,
-    outcomes: BTreeMap<Outcome, usize>,
-}
-
-fn summary(connection: &mut dyn Connection, run: String) -> Result<Summary> {
-    let mut story = Story::default();
-    ledger::entries(connection, &run, false, |entry| story.add(&entry))?;
-    let (status, outcomes) = (story.take_end().status, trace::count(story.outcomes()));
-    let (at, caller) = story.started.map(|(at, started)| (at, started.caller)).unwrap_or_default();
-    Ok(Summary { run, at, status, caller, outcomes })
-}
+use super::trace::{self, Trace};
+use super::{Finished, args};
+use crate::host::events::Started;
+use crate::host::project::ledger as open;
+use crate::host::story::Story;
+use crate::host::{Source, replay};
+use crate::ledger::{self, Verified};
+use crate::store::{Connection, Result};
+use crate::value::to_json_text;
 
 pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Finished {
     let reader = open(source).await?;
@@ -92,7 +27,7 @@ pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Fini
         )?[..]
         {
             for run in page {
-                let summary = summary(connection, run.clone())?;
+                let summary = Story::load(connection, run)?.into_summary(run);
                 output.fragment(&format!(
                     "{}{}",
                     if listed == 0 { "" } else { "," },
@@ -124,12 +59,8 @@ pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Fini
 pub(super) async fn show(source: Source, args: args::Show, output: Output) -> Finished {
     let (reader, wanted) = (open(source).await?, args.run.clone());
     let shown = reader.read(move |connection| {
-        let run = match wanted.as_str() {
-            "last" => ledger::runs_before(connection, None, 1)?.pop().unwrap_or_default(),
-            // A proposal's id starts with its run's.
-            id => id.split('.').next().unwrap_or_default().to_owned(),
-        };
-        if ledger::latest(connection, &run, Started::KIND, None)?.is_none() {
+        let run = ledger::find_run(connection, &wanted)?;
+        if Started::of(connection, &run)?.is_none() {
             return Ok(false);
         }
         show_run(connection, &run, output).map(|()| true)
@@ -149,7 +80,7 @@ fn show_run(connection: &mut dyn Connection, run: &str, output: Output) -> Resul
         data: Option<&'a RawValue>,
     }
 
-    let (mut story, mut separator) = (Story::default(), "");
+    let (mut story, mut trace, mut separator) = (Story::default(), Trace::new(output), "");
     output.fragment(&format!("{{\"run\":{},\"entries\":[", to_json_text(run)));
     ledger::entries(connection, run, true, |entry| {
         let (body, data) = (
@@ -172,13 +103,12 @@ fn show_run(connection: &mut dyn Connection, run: &str, output: Output) -> Resul
                 (DIM, &format!("  policy {policy:.12}{component}")),
             ]);
         }
-        trace::entry(output, &entry)
+        trace.entry(&entry)
     })?;
-    let ended = story.take_end();
-    let proposals: Vec<_> = story.proposals.values().collect();
-    let rest = serde_json::json!({"status": ended.status, "output": ended.output, "error": ended.error, "proposals": proposals});
+    let run = story.into_run(run);
+    let rest = serde_json::json!({"status": run.status, "output": run.output, "error": run.error, "proposals": run.proposals});
     output.fragment(&format!("],{}\n", rest.to_string().trim_start_matches('{')));
-    trace::end(output, run, &ended, story.outcomes());
+    trace::end(output, &run);
     Ok(())
 }
 
@@ -206,4 +136,18 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
         }
     }
     Ok(ok)
+}
+
+pub(super) async fn replay(source: Source, args: args::Replay, output: Output) -> Finished {
+    let replayed = replay::replay(source, args.run).await?;
+    output.object(&replayed);
+    let same = [(replayed.calls, "call", "calls"), (replayed.decisions, "decision", "decisions")];
+    let same = same.map(|(count, one, many)| counted(count, one, many)).join(", ");
+    match &replayed.difference {
+        None => output.line(&[(GOOD, "identical"), (PLAIN, &format!(": {same}"))]),
+        Some(difference) => {
+            output.line(&[(BAD, "different"), (PLAIN, &format!(" at {difference}"))])
+        }
+    }
+    Ok(replayed.identical)
 }

@@ -8,6 +8,7 @@ mod output;
 mod read;
 mod run;
 mod trace;
+mod waiting;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,11 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         Command::Report(args) => read::report(source, args, output).await,
         Command::Inspect(args) => inspect::inspect(source, cli.manifest.is_some(), &args, output),
         Command::Test(args) => check::test(source, args, output).await,
+        Command::Holds(at) => waiting::holds(source, at, output).await,
+        Command::Approve(args) => waiting::decide(source, args, true, output).await,
+        Command::Deny(args) => waiting::decide(source, args, false, output).await,
+        Command::Outbox { command } => waiting::outbox(source, command, output).await,
+        Command::Replay(args) => ledger::replay(source, args, output).await,
         Command::Log(args) => ledger::log(source, args, output).await,
         Command::Show(args) => ledger::show(source, args, output).await,
         Command::Verify(args) => ledger::verify(source, args, output).await,

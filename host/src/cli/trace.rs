@@ -1,50 +1,110 @@
 //! A run for a person to read. It is drawn from ledger entries, so `run` and `show` agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anstyle::Style;
 use serde_json::Value as Json;
 
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, WAITING};
-use crate::gate::{Outcome, Proposal};
-use crate::host::Status;
-use crate::host::events::{Ended, Logged, Read, Started};
+use crate::gate::holds::Decided;
+use crate::gate::{Outcome, Proposal, Sent};
+use crate::host::events::{Logged, Read, Started};
+use crate::host::{Run, Status};
 use crate::ledger::Entry;
 use crate::policy::{CheckStatus, Verdict};
 use crate::store::Result;
 use crate::value::clip;
 
 /// Where the text of a line starts, after its label.
-const MARGIN: &str = "         ";
+pub(super) const MARGIN: &str = "         ";
 
-pub(super) fn entry(output: Output, entry: &Entry) -> Result<()> {
-    let label =
-        |label: &str, text: &str| output.line(&[(BOLD, &format!("{label:<9}")), (PLAIN, text)]);
-    if let Some(Started { caller, agent, .. }) = entry.event()? {
-        if caller.as_object().is_some_and(|fields| !fields.is_empty()) {
-            label("caller", &pairs(&caller));
-        }
-        agent
-            .into_iter()
-            .filter(|agent| !agent.input.is_empty())
-            .for_each(|agent| label("input", &clip(&agent.input, 400)));
-    } else if let Some(Read { function, name, args, ok }) = entry.event()? {
-        label(
-            if function == "query" { "read" } else { &function },
-            format!("{name} {}", pairs(&args)).trim(),
-        );
-        let answer = entry.data.as_ref().map_or("", |data| &data.text);
-        output.line(&[(PLAIN, MARGIN), (if ok { DIM } else { BAD }, &clip(answer, 400))]);
-    } else if let Some(Logged { level, text }) = entry.event()? {
-        output.block(&format!("{:<9}{level}: ", "log"), &text);
-    } else if let Some(proposal) = entry.event::<Proposal>()? {
-        let mut given = proposal.args.clone();
-        given.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
-        label("propose", format!("{} {}", proposal.action, pairs(&given)).trim());
-        verdicts(output, MARGIN, &proposal.checks);
-        outcome(output, &proposal);
+pub(super) struct Trace {
+    output: Output,
+    /// How each proposal stood at its last entry.
+    seen: HashMap<String, Outcome>,
+}
+
+impl Trace {
+    pub fn new(output: Output) -> Self {
+        Self { output, seen: HashMap::new() }
     }
-    Ok(())
+
+    pub fn entry(&mut self, entry: &Entry) -> Result<()> {
+        let output = self.output;
+        let by = |reviewer: Option<String>| {
+            reviewer.map(|name| format!("({name}) ")).unwrap_or_default()
+        };
+        if let Some(Started { caller, agent, .. }) = entry.event()? {
+            if caller.as_object().is_some_and(|fields| !fields.is_empty()) {
+                label(output, "caller", &pairs(&caller));
+            }
+            let input = agent.map(|agent| agent.input).filter(|input| !input.is_empty());
+            input.inspect(|input| label(output, "input", &clip(input, 400)));
+        } else if let Some(Read { function, name, args, ok, reviewer }) = entry.event()? {
+            let answer = entry.data.as_ref().map_or("", |data| &data.text);
+            match (function.as_str(), ok) {
+                ("catalog", true) => {}
+                ("chat", true) => {
+                    label(output, "model", &format!("{}{}", by(reviewer), said(answer)))
+                }
+                (function, _) => {
+                    let what = format!("{}{name} {}", by(reviewer), pairs(&args));
+                    label(output, if function == "query" { "read" } else { function }, what.trim());
+                    output
+                        .line(&[(PLAIN, MARGIN), (if ok { DIM } else { BAD }, &clip(answer, 400))]);
+                }
+            }
+        } else if let Some(Logged { level, text, reviewer }) = entry.event()? {
+            output.block(&format!("{:<9}{}{level}: ", "log", by(reviewer)), &text);
+        } else if let Some(Decided { decision, by, note, .. }) = entry.event()? {
+            let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
+            let note = note.map(|note| format!(": {note}")).unwrap_or_default();
+            label(
+                output,
+                "decision",
+                &format!("{} {decision}{by}{note}", entry.subject.as_deref().unwrap_or_default()),
+            );
+        } else if let Some(Sent { state, request, reason, .. }) = entry.event()? {
+            match (state.as_str(), reason) {
+                ("sending", _) => label(output, "send", &request),
+                ("answered", Some(why)) => output.line(&[(PLAIN, MARGIN), (DIM, &why)]),
+                ("queued", Some(why)) => {
+                    output.line(&[(PLAIN, MARGIN), (DIM, &format!("to be tried again: {why}"))])
+                }
+                _ => {}
+            }
+        } else if let Some(found) = entry.event::<Proposal>()? {
+            match self.seen.insert(found.id.clone(), found.outcome) {
+                None => proposal(output, &found),
+                Some(Outcome::Held) if entry.data.is_some() => proposal(output, &found),
+                Some(_) => outcome(output, &found),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn label(output: Output, label: &str, text: &str) {
+    output.line(&[(BOLD, &format!("{label:<9}")), (PLAIN, text)]);
+}
+
+/// A model's reply: the tools that it calls, or else its words.
+fn said(reply: &str) -> String {
+    let reply: Json = serde_json::from_str(reply).unwrap_or_default();
+    let calls = reply["tool_calls"].as_array().into_iter().flatten();
+    let calls: Vec<_> = calls.filter_map(|call| call["name"].as_str()).collect();
+    match calls.is_empty() {
+        true => clip(reply["content"].as_str().unwrap_or_default(), 200).into_owned(),
+        false => format!("calls {}", clip(&calls.join(", "), 200)),
+    }
+}
+
+pub(super) fn proposal(output: Output, proposal: &Proposal) {
+    let mut given = proposal.args.clone();
+    given.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
+    label(output, "propose", format!("{} {}", proposal.action, pairs(&given)).trim());
+    verdicts(output, MARGIN, &proposal.checks);
+    outcome(output, proposal);
 }
 
 pub(super) fn verdicts(output: Output, margin: &str, checks: &[Verdict]) {
@@ -67,8 +127,12 @@ pub(super) fn verdicts(output: Output, margin: &str, checks: &[Verdict]) {
     }
 }
 
-fn outcome(output: Output, proposal: &Proposal) {
-    let stage = proposal.stage.map(|stage| format!(" ({stage})")).unwrap_or_default();
+pub(super) fn outcome(output: Output, proposal: &Proposal) {
+    let stage = match (proposal.stage, proposal.outcome) {
+        (Some(stage), _) => format!(" ({stage})"),
+        (None, Outcome::Held) => format!(" as {}", proposal.id),
+        (None, _) => String::new(),
+    };
     let detail = proposal.reason.clone().or(proposal.result.as_ref().map(pairs));
     let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
     output.line(&[
@@ -83,17 +147,13 @@ fn style(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Applied => GOOD,
         Outcome::Rejected | Outcome::Failed => BAD,
+        _ => WAITING,
     }
 }
 
 /// The last lines: what the agent said, and then what really happened.
-pub(super) fn end(
-    output: Output,
-    run: &str,
-    ended: &Ended,
-    outcomes: impl IntoIterator<Item = Outcome>,
-) {
-    for (label, text) in [("output", &ended.output), ("error", &ended.error)] {
+pub(super) fn end(output: Output, run: &Run) {
+    for (label, text) in [("output", &run.output), ("error", &run.error)] {
         for (number, line) in text.iter().flat_map(|text| text.lines()).enumerate() {
             output.line(&[
                 (BOLD, &format!("{:<9}", if number == 0 { label } else { "" })),
@@ -102,8 +162,8 @@ pub(super) fn end(
             ]);
         }
     }
-    let status = (status_style(ended.status).bold(), &*format!("{:<8} ", ended.status.to_string()));
-    output.line(&[status, (PLAIN, &tally(&count(outcomes))), (DIM, &format!("  run {run}"))]);
+    let status = (status_style(run.status).bold(), &*format!("{:<8} ", run.status.to_string()));
+    output.line(&[status, (PLAIN, &tally(&run.outcomes())), (DIM, &format!("  run {}", run.id))]);
 }
 
 pub(super) fn status_style(status: Status) -> Style {
@@ -112,12 +172,6 @@ pub(super) fn status_style(status: Status) -> Style {
         Status::Interrupted => WAITING,
         _ => BAD,
     }
-}
-
-pub(super) fn count(outcomes: impl IntoIterator<Item = Outcome>) -> BTreeMap<Outcome, usize> {
-    let mut counts = BTreeMap::new();
-    outcomes.into_iter().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
-    counts
 }
 
 pub(super) fn tally(counts: &BTreeMap<Outcome, usize>) -> String {

@@ -8,7 +8,8 @@ use super::node::{Loop, LoopKind, Node, Op};
 use crate::value::{DecimalError, Record, Text, Value};
 
 /// Why an expression has no value. No message quotes a value, since the agent may be shown it.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum EvalError {
     /// Null was used for something other than a comparison.
     #[error("{0}")]

@@ -8,6 +8,7 @@ mod calls;
 mod check;
 mod eval;
 mod functions;
+mod markdown;
 mod node;
 mod syntax;
 mod template;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Stage;
+use super::{Proposal, Stage};
 use crate::policy::Policy;
 use crate::value::{Json, Text, Value, clip, sha256, suggest};
 
@@ -15,6 +15,9 @@ pub(crate) struct Proposed {
 }
 
 impl Proposed {
+    /// Of the lines of a staged file. A line that has none is in format 1.
+    pub const FORMAT: &str = "1";
+
     pub fn new(action: String, args: String) -> Self {
         Self { action, args, malformed: None }
     }
@@ -36,8 +39,11 @@ impl Proposed {
                 return Err(format!("this line is not valid JSON (column {})", error.column()));
             }
         };
-        if let Some(key) = fields.keys().find(|key| !matches!(key.as_str(), "action" | "args")) {
+        let is_known = |key: &str| matches!(key, "format" | "action" | "args");
+        if let Some(key) = fields.keys().find(|key| !is_known(key)) {
             return Err(format!("this line has an unknown key `{}`", clip(key, 64)));
+        } else if fields.get("format").is_some_and(|format| format.get() != Self::FORMAT) {
+            return Err(format!("this line is not in format {}", Self::FORMAT));
         }
         match fields.get("action").map(|action| Json::parse(action.get())) {
             Some(Ok(Json::String(action))) => {
@@ -45,6 +51,12 @@ impl Proposed {
             }
             _ => Err("this line has no string for `action`".to_owned()),
         }
+    }
+
+    /// Its action and its args as its [`Proposal`] would show them.
+    pub fn as_recorded(&self, policy: &Policy, number: usize) -> (String, serde_json::Value) {
+        let Proposal { action, args, .. } = Proposal::undecided(String::new(), self);
+        (action, admit(policy, self, number).map_or(args, |(_, args)| args.to_json()))
     }
 
     /// The exact text, for the ledger. Past a size, only its hash: refusing must stay cheap.

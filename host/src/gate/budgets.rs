@@ -46,12 +46,16 @@ pub(super) fn used(
     used.map_err(damaged)
 }
 
-/// Takes a share. `claim.used` must come from this transaction.
+/// When a share is dated until its proposal is settled, so that it never leaves the window.
+const RESERVED: i64 = i64::MAX;
+
+/// Takes a share, for good or until it is released. `claim.used` must come from this transaction.
 pub(super) fn spend(
     connection: &mut dyn Connection,
     claim: &Claim,
     proposal: &str,
     now: Timestamp,
+    is_settled: bool,
 ) -> Result<()> {
     let (key, total) =
         (Arg::Text(&claim.key), claim.used.plus(claim.amount).map_err(damaged)?.to_string());
@@ -59,7 +63,7 @@ pub(super) fn spend(
         "INSERT INTO proviso_spending (key, at, proposal, amount) VALUES (?1, ?2, ?3, ?4)",
         &[
             key,
-            Arg::Int(now.as_microsecond()),
+            Arg::Int(if is_settled { now.as_microsecond() } else { RESERVED }),
             Arg::Text(proposal),
             Arg::Text(&claim.amount.to_string()),
         ],
@@ -70,4 +74,26 @@ pub(super) fn spend(
         &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now))],
     )?;
     Ok(())
+}
+
+/// Gives back a share that was reserved.
+pub(super) fn release(
+    connection: &mut dyn Connection,
+    claim: &Claim,
+    proposal: &str,
+) -> Result<()> {
+    let key = Arg::Text(&claim.key);
+    let total = connection.own("SELECT used FROM proviso_budgets WHERE key = ?1", &[key])?.pop();
+    let share = connection.own(
+        "DELETE FROM proviso_spending WHERE key = ?1 AND at = ?2 AND proposal = ?3 RETURNING amount",
+        &[key, Arg::Int(RESERVED), Arg::Text(proposal)],
+    )?;
+    let (Some(total), [share]) = (total, &share[..]) else {
+        return Err(damaged(format_args!("the budget share of {proposal} is missing")));
+    };
+    let left = total.text(0).parse().and_then(|total: Decimal| total.minus(share.text(0).parse()?));
+    let left = left.map_err(damaged)?.to_string();
+    connection
+        .own("UPDATE proviso_budgets SET used = ?2 WHERE key = ?1", &[key, Arg::Text(&left)])
+        .map(drop)
 }

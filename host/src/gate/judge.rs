@@ -1,117 +1,206 @@
 //! Inside the transaction: fetch the facts, decide purely, then act.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
+use super::facts::{Bodies, cap};
+use super::holds::{self, Approval};
+use super::parcel::Parcel;
 use super::perform::{Performed, perform};
-use super::{Identity, Outcome, Proposal, Stage, budgets};
-use crate::policy::{Env, Policy, Refusal, Rules, Select};
-use crate::store::{Cap, Connection, Result, StoreError};
-use crate::value::{Text, Value, to_json_text};
+use super::review::Review;
+use super::stake::{Staged, Stake};
+use super::{Identity, Outcome, Proposal, Stage};
+use crate::ledger::{Data, Entry};
+use crate::policy::{Env, Gathered, Passed, Policy, Refusal};
+use crate::store::{Connection, Result};
+use crate::value::{Decimal, Outgoing, Text, Value, sha256, to_json_text};
 
-/// A proposal that has been admitted.
+/// A proposal that has been admitted, and what has been found out about it so far.
 #[derive(Clone)]
 pub(super) struct Case {
     pub policy: Arc<Policy>,
     pub identity: Identity,
+    pub now: Timestamp,
     pub action: Text,
     pub args: Value,
     pub proposal: Proposal,
-    /// Why an earlier try at its effects ended the whole transaction.
-    pub aborted: Option<String>,
+    pub bodies: Bodies,
+    /// None until the reviewers have been asked.
+    pub reviews: Option<Vec<Review>>,
+    pub staged: Arc<Staged>,
+    /// Set if the proposal was held, and a person has said yes.
+    pub approval: Option<Approval>,
+    /// Why its effects cannot be made, whatever is decided.
+    pub cannot: Option<String>,
 }
 
-/// What it takes to repeat a decision, and what was then done.
+/// How far one look at a case got.
+pub(super) enum Judged {
+    /// These have to be fetched first.
+    NeedsBodies(Vec<Outgoing>),
+    /// It passes, and the reviewers have not seen it.
+    NeedsReview(Proposal),
+    /// Someone else has decided its hold.
+    Gone,
+    Decided(Proposal, Stake),
+}
+
+/// What it takes to repeat a decision.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Grounds {
+    pub now: Timestamp,
+    pub facts: Gathered,
+    /// Of each budget that applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub used: Vec<Decimal>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeat: bool,
+}
+
+/// The data of a proposal's ledger entry.
 #[derive(Serialize)]
-struct Evidence<'a> {
-    now: jiff::Timestamp,
-    facts: BTreeMap<&'a str, &'a Value>,
-    /// The facts that have no value, and why.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    missing: BTreeMap<&'a str, String>,
+struct Evidence {
+    #[serde(flatten)]
+    grounds: Grounds,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     effects: Vec<Performed>,
 }
 
 impl Case {
-    /// The decided proposal, and its evidence as JSON.
-    pub fn judge(&self, connection: &mut dyn Connection) -> Result<(Proposal, String)> {
+    /// Also gives the entries that record it. With `dry`, the connection is only read.
+    pub fn judge(
+        &self,
+        connection: &mut dyn Connection,
+        dry: bool,
+    ) -> Result<(Judged, Vec<Entry>)> {
         let action = &self.policy.actions[&self.action];
-        let context = self.identity.context(Some(&self.proposal.id));
+        let context = self.identity.context_at(self.now, Some(&self.proposal.id));
         let mut env = Env::new(&self.policy, &context, self.args.clone());
-        gather(connection, &self.policy, &action.rules, &mut env)?;
-        let mut claims = env.claims(action);
-        for claim in claims.iter_mut().flatten().flatten() {
-            claim.used = budgets::used(connection, claim, context.now)?;
+        let wanted = self.bodies.gather(connection, &self.policy, &action.rules, &mut env)?;
+        if !wanted.is_empty() {
+            return Ok((Judged::NeedsBodies(wanted), Vec::new()));
         }
+        let mut entries = Vec::new();
+        if let Some(approval) = self.approval.as_ref().filter(|_| !dry) {
+            match approval.take(connection, &self.policy, self.now)? {
+                Some(entry) => entries.push(entry),
+                None => return Ok((Judged::Gone, entries)),
+            }
+        }
+        let (facts, mut claims, mut used) =
+            (env.gathered(&action.rules), env.claims(action), Vec::new());
+        for claim in claims.iter_mut().flatten().flatten() {
+            claim.used = self.staged.used(connection, claim, self.now)?;
+            used.push(claim.used);
+        }
+        let once = env.once_key(action);
+        let once = once.map(|key| key.map(|key| format!("{} {}", self.action, sha256(key))));
+        let first = match &once {
+            Ok(Some(key)) => self.staged.first(connection, key, &self.identity.caller)?,
+            _ => None,
+        };
+        let grounds = Grounds { now: self.now, facts, used, repeat: first.is_some() };
 
-        let mut decision = env.decide(action, claims);
+        let mut decision = env.decide(action, claims, once.clone().map(|_| grounds.repeat));
 
-        let mut proposal = self.proposal.clone();
-        proposal.checks = decision.take_verdicts();
-        let mut effects = Vec::new();
-        match (decision.outcome, &self.aborted) {
+        let mut proposal = Proposal { checks: decision.take_verdicts(), ..self.proposal.clone() };
+        let (mut stake, mut effects) = (Stake::default(), Vec::new());
+        match (decision.outcome, &self.reviews) {
             (Err(Refusal::Check(reason)), _) => proposal.reject(Stage::Check, reason),
             (Err(Refusal::Budget(reason)), _) => proposal.reject(Stage::Budget, reason),
-            (Ok(_), Some(why)) => proposal.fail(format!("the database refused the effects: {why}")),
-            (Ok(passed), None) => {
-                match perform(connection, &passed, &mut env, cap(&self.policy))? {
-                    Ok((performed, result)) => {
-                        (proposal.outcome, proposal.result) =
-                            (Outcome::Applied, result.as_ref().map(Value::to_json));
-                        effects = performed;
-                        for claim in &passed.claims {
-                            budgets::spend(connection, claim, &proposal.id, context.now)?;
-                        }
+            (Err(Refusal::Repeat), _) => {
+                let (first, result) = first.unzip();
+                let reason = first
+                    .as_ref()
+                    .map(|first| format!("it was proposed before, and is {}", first.outcome));
+                proposal.set(Outcome::Duplicate, reason);
+                (proposal.first, proposal.result) = (first, result.flatten());
+            }
+            (Ok(_), None) => return Ok((Judged::NeedsReview(proposal), entries)),
+            (Ok(passed), Some(reviews)) => {
+                stake = Stake { claims: passed.claims.clone(), once: once.unwrap_or_default() };
+                proposal.checks.extend(reviews.iter().map(Review::verdict));
+                let hold = passed.hold.clone().or_else(|| reviews.iter().find_map(Review::hold));
+                let hold = hold.filter(|_| self.approval.is_none());
+                match reviews.iter().find_map(Review::rejection) {
+                    Some(reason) => proposal.reject(Stage::Review, reason),
+                    None if dry => rehearse(&mut env, &passed, hold, &mut proposal),
+                    None => {
+                        effects =
+                            self.act(connection, &mut env, &passed, hold, &stake, &mut proposal)?
                     }
-                    Err(why) => proposal.fail(why),
                 }
             }
         }
+        entries
+            .push(proposal.entry().with(Data::new(&to_json_text(&Evidence { grounds, effects }))));
+        Ok((Judged::Decided(proposal, stake), entries))
+    }
 
-        let mut evidence = Evidence {
-            now: context.now,
-            facts: BTreeMap::new(),
-            missing: BTreeMap::new(),
-            effects,
-        };
-        for (name, slot) in env.fetched(&action.rules) {
-            match slot {
-                Ok(value) => drop(evidence.facts.insert(name, value)),
-                Err(why) => drop(evidence.missing.insert(name, why.to_string())),
+    /// Holds a passed proposal, or makes its SQL effects and queues its requests.
+    fn act(
+        &self,
+        connection: &mut dyn Connection,
+        env: &mut Env,
+        passed: &Passed<'_>,
+        hold: Option<String>,
+        stake: &Stake,
+        proposal: &mut Proposal,
+    ) -> Result<Vec<Performed>> {
+        let (action, caller) = (passed.action(), &self.identity.caller);
+        if hold.is_some() || self.approval.is_some() {
+            match (env.foresee(passed), &self.approval) {
+                (Ok(effects), Some(approval)) if approval.covers(&effects) => {}
+                (Ok(_), Some(_)) => {
+                    let why = "what it would do has changed since it was held: propose it again";
+                    proposal.reject(Stage::Review, why.to_owned());
+                    return Ok(Vec::new());
+                }
+                (Ok(effects), None) => {
+                    proposal.set(Outcome::Held, hold);
+                    stake.take(connection, &proposal.id, caller, self.now, false)?;
+                    return holds::place(connection, self, proposal, &effects, stake)
+                        .map(|()| Vec::new());
+                }
+                (Err(error), _) => {
+                    proposal.fail(format!("its effects cannot be worked out: {error}"));
+                    return Ok(Vec::new());
+                }
             }
         }
-        Ok((proposal, to_json_text(&evidence)))
+        let finish = |env: &mut Env| match env.requests(passed)? {
+            none if none.is_empty() => {
+                Ok((none, env.result(action).map_err(|error| format!("`result`: {error}"))?))
+            }
+            requests => Ok((requests, None)),
+        };
+        let done = match self.cannot.clone().map_or_else(|| env.plan(passed), Err) {
+            Ok(steps) => perform(connection, &steps, env, cap(&self.policy), finish)?,
+            Err(why) => Err(why),
+        };
+        let Ok((performed, (requests, result))) = done.map_err(|why| proposal.fail(why)) else {
+            return Ok(Vec::new());
+        };
+        stake.take(connection, &proposal.id, caller, self.now, requests.is_empty())?;
+        if requests.is_empty() {
+            proposal.set(Outcome::Applied, None);
+            proposal.result = result.as_ref().map(Value::to_json);
+        } else {
+            proposal.set(Outcome::Pending, None);
+            Parcel::new(self, proposal, requests, env.keep(action), stake)
+                .queue(connection, &self.policy)?;
+        }
+        Ok(performed)
     }
 }
 
-fn cap(policy: &Policy) -> Cap {
-    Cap { rows: policy.settings.limits.rows, bytes: 128 << 20 }
-}
-
-pub(crate) fn gather(
-    connection: &mut dyn Connection,
-    policy: &Policy,
-    rules: &Rules,
-    env: &mut Env,
-) -> Result<()> {
-    env.gather(rules, |statement, params| select(connection, statement, params, cap(policy)))
-}
-
-/// One row or null, or a list of rows. The inner error is this statement's own fault.
-pub(crate) fn select(
-    connection: &mut dyn Connection,
-    select: &Select,
-    params: &[Value],
-    cap: Cap,
-) -> Result<std::result::Result<Value, String>> {
-    let cap = if select.many { cap } else { Cap { rows: 1, ..cap } };
-    match connection.select(&select.sql.statement, params, cap) {
-        Ok(rows) if select.many => Ok(Ok(Value::List(rows.into()))),
-        Ok(mut rows) => Ok(Ok(rows.pop().unwrap_or_default())),
-        Err(StoreError::Refused(why)) => Ok(Err(why)),
-        Err(error) => Err(error),
+/// The end of a passed proposal in a dry run.
+fn rehearse(env: &mut Env, passed: &Passed<'_>, hold: Option<String>, proposal: &mut Proposal) {
+    let foreseen = env.foresee(passed).map_err(|error| error.to_string());
+    match foreseen.and_then(|_| env.plan(passed)) {
+        Ok(_) => proposal.set(Outcome::Staged, hold),
+        Err(why) => proposal.fail(why),
     }
 }

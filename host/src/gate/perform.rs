@@ -1,8 +1,8 @@
-//! Making a passed proposal's effects: all of them or none.
+//! Running statements that a decision has called for: all of them or none.
 
 use serde::Serialize;
 
-use crate::policy::{Env, Passed, Step};
+use crate::policy::{Env, Step};
 use crate::store::{Cap, Connection, Result, StoreError};
 use crate::value::Value;
 
@@ -14,19 +14,17 @@ pub(super) struct Performed {
     rows: i64,
 }
 
-/// What was done and the action's `result`, or why nothing was.
-type Done = std::result::Result<(Vec<Performed>, Option<Value>), String>;
+/// What was done, or why nothing was.
+type Done<T> = std::result::Result<(Vec<Performed>, T), String>;
 
-pub(super) fn perform(
+/// Runs the steps, and then `finish`, whose failure undoes them too.
+pub(super) fn perform<T>(
     connection: &mut dyn Connection,
-    passed: &Passed<'_>,
+    steps: &[Step<'_>],
     env: &mut Env,
     cap: Cap,
-) -> Result<Done> {
-    let steps = match env.plan(passed) {
-        Ok(steps) => steps,
-        Err(why) => return Ok(Err(why)),
-    };
+    finish: impl FnOnce(&mut Env) -> std::result::Result<T, String>,
+) -> Result<Done<T>> {
     connection.own("SAVEPOINT effects", &[])?;
     let performed = steps.iter().map(|step| {
         run(connection, step, env, cap).map_err(|error| match error {
@@ -37,10 +35,7 @@ pub(super) fn perform(
         })
     });
     let done = match performed.collect::<Result<Vec<_>>>() {
-        Ok(performed) => env
-            .result(passed)
-            .map(|result| (performed, result))
-            .map_err(|error| format!("`result`: {error}")),
+        Ok(performed) => finish(env).map(|finished| (performed, finished)),
         Err(StoreError::Refused(why)) => Err(why),
         Err(error) => return Err(error),
     };

@@ -31,9 +31,23 @@ pub struct Proposal {
     /// The value of the action's `result`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<serde_json::Value>,
+    /// For a duplicate, the proposal that it repeats. `result` is then that one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<First>,
     /// Each check, in order. Empty if the proposal did not get that far.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Verdict>,
+}
+
+/// The earlier proposal with the same `once_per`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct First {
+    /// Its id, unless it was made for another caller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// How it stood then. It may still have been held or pending.
+    pub outcome: Outcome,
 }
 
 /// What happened to a proposal.
@@ -45,6 +59,14 @@ pub enum Outcome {
     Applied,
     /// The gate said no.
     Rejected,
+    /// It waits for a person.
+    Held,
+    /// Its `once_per` has been proposed before.
+    Duplicate,
+    /// It would pass. Nothing was done, since this is a dry run.
+    Staged,
+    /// It is committed, and a service has not yet confirmed its part.
+    Pending,
     /// It passed, but an effect did not happen.
     Failed,
 }
@@ -62,6 +84,8 @@ pub enum Stage {
     Check,
     /// It would exceed a budget.
     Budget,
+    /// A reviewer or a person said no, or its hold ran out.
+    Review,
     /// The proposal is too large, or the run has made too many.
     Limit,
 }
@@ -82,6 +106,14 @@ impl Event for Proposal {
     const KIND: &str = "proposal";
 }
 
+/// How a proposal with HTTP effects stood when its proposer was answered. It may have moved on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Told(pub Proposal);
+
+impl Event for Told {
+    const KIND: &str = "told";
+}
+
 impl Proposal {
     /// It starts as `failed`, so that forgetting to decide can never read as success.
     pub(super) fn undecided(id: String, proposed: &Proposed) -> Self {
@@ -94,6 +126,7 @@ impl Proposal {
             stage: None,
             reason: None,
             result: None,
+            first: None,
             checks: Vec::new(),
         }
     }
@@ -103,7 +136,11 @@ impl Proposal {
     }
 
     pub(super) fn fail(&mut self, reason: String) {
-        (self.outcome, self.reason) = (Outcome::Failed, Some(reason));
+        self.set(Outcome::Failed, Some(reason));
+    }
+
+    pub(super) fn set(&mut self, outcome: Outcome, reason: Option<String>) {
+        (self.outcome, self.stage, self.reason) = (outcome, None, reason);
     }
 
     pub(super) fn entry(&self) -> Entry {
@@ -129,6 +166,7 @@ impl Proposal {
             "stage": self.stage,
             "reason": self.reason,
             "result": self.result,
+            "first": self.first,
             "checks": checks.map(without_nulls).collect::<Vec<_>>(),
         });
         without_nulls(told).to_string()

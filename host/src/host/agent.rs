@@ -1,4 +1,4 @@
-//! The agent's component: finding it, vetting it and compiling it.
+//! An agent's or a reviewer's component: finding it, vetting it and compiling it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,19 +8,29 @@ use tokio::sync::OnceCell;
 use super::project::off_runtime;
 use super::{Error, ErrorKind, files};
 use crate::policy::Settings;
-use crate::sandbox::{self, Binary, Sandbox};
+use crate::sandbox::{self, Binary, Sandbox, World};
 
-/// The manifest's agent. It is compiled when it is first run, since `apply` needs none.
+/// Stands in the place of a path, for the agent that is part of the host.
+pub(crate) const BUILTIN_CHAT: &str = "builtin:chat";
+
+/// It is compiled when it is first run, since `apply` needs no agent.
 pub(crate) struct Agent {
     pub path: Option<PathBuf>,
     pin: Option<String>,
+    world: World,
     pub wasi: bool,
     limits: sandbox::Limits,
     sandbox: OnceCell<Arc<Sandbox>>,
 }
 
 impl Agent {
-    pub fn new(path: Option<PathBuf>, Settings { agent, limits, .. }: &Settings) -> Self {
+    pub fn new(
+        world: World,
+        path: Option<PathBuf>,
+        pin: Option<String>,
+        settings: &Settings,
+    ) -> Self {
+        let limits = &settings.limits;
         let limits = sandbox::Limits {
             fuel: limits.fuel,
             time: limits.time,
@@ -30,13 +40,23 @@ impl Agent {
             message: limits.message,
             concurrency: limits.concurrency,
         };
-        Self { path, pin: agent.sha256.clone(), wasi: agent.wasi, limits, sandbox: OnceCell::new() }
+        Self { path, pin, world, wasi: settings.agent.wasi, limits, sandbox: OnceCell::new() }
+    }
+
+    /// The same file, under the limits of another manifest and with no pin.
+    pub fn under(self, settings: &Settings) -> Self {
+        Self::new(self.world, self.path, None, settings)
+    }
+
+    /// Whether there is something to load. A policy is often written before its agent is built.
+    pub fn exists(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path == BUILTIN_CHAT || path.exists())
     }
 
     pub async fn sandbox(self: &Arc<Self>) -> Result<Arc<Sandbox>, Error> {
         let agent = self.clone();
         let load = move || {
-            let sandbox = Sandbox::load(&agent.binary()?, agent.wasi, agent.limits);
+            let sandbox = Sandbox::load(&agent.binary()?, agent.world, agent.wasi, agent.limits);
             sandbox.map(Arc::new).map_err(|why| agent.refusal(&why))
         };
         self.sandbox.get_or_try_init(|| off_runtime(load)).await.cloned()
@@ -65,8 +85,11 @@ impl Agent {
 }
 
 pub(super) fn read_binary(path: &Path) -> Result<Binary, Error> {
-    let bytes = files::read_bytes(path, Binary::MAX_BYTES)
-        .map_err(|why| Error::new(ErrorKind::Agent, why))?;
+    let bytes = match path == BUILTIN_CHAT {
+        true => include_bytes!("../../builtin/chat.wasm").to_vec(),
+        false => files::read_bytes(path, Binary::MAX_BYTES)
+            .map_err(|why| Error::new(ErrorKind::Agent, why))?,
+    };
     Binary::read(bytes).map_err(|why| refusal(path, &why))
 }
 

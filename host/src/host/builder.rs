@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::agent::Agent;
+use super::guests::Guests;
 use super::project::timeouts;
 use super::{Error, Host, Inner, Project, Source};
 use crate::gate::Gate;
+use crate::http::{Mock, Services};
 use crate::ledger::Data;
 use crate::policy::Policy;
 use crate::store::{Location, Reader, Writer};
@@ -34,13 +35,22 @@ impl Builder {
         self
     }
 
+    /// Opens the database for reading only, so that every run is a dry run.
+    pub fn dry_run(mut self) -> Self {
+        self.0.dry_run = true;
+        self
+    }
+
     /// Checks the manifest against the database, and adds Proviso's tables if they are not there.
     pub async fn open(self) -> Result<Host, Error> {
-        Project::with(self.0, |project| {
-            let (writable, agent) = (project.writable()?, Arc::new(project.agent()));
-            let readable = project.location(Access::Read)?;
+        let dry_run = self.0.dry_run;
+        Project::with(self.0, move |project| {
+            let guests = project.guests()?;
+            let writable = (!dry_run).then(|| project.writable()).transpose()?;
+            let readable =
+                if dry_run { project.readable() } else { project.location(Access::Read) }?;
             let (policy, reader) = project.check(readable)?;
-            Host::assemble(policy, reader, writable, agent)
+            Host::assemble(policy, reader, writable, guests, None)
         })
         .await
     }
@@ -51,16 +61,22 @@ impl Host {
     pub(super) fn assemble(
         policy: Arc<Policy>,
         reader: Reader,
-        writable: Location,
-        agent: Arc<Agent>,
+        writable: Option<Location>,
+        guests: Guests,
+        mock: Option<Mock>,
     ) -> Result<Self, Error> {
-        let writer = Writer::open(writable, timeouts(&policy.settings), policy.sealed.clone())?;
-        let policy_text = Data::by_hash(&policy.text);
-        Ok(Self(Arc::new(Inner {
+        let open =
+            |location| Writer::open(location, timeouts(&policy.settings), policy.sealed.clone());
+        let gate = Gate {
+            writer: writable.map(open).transpose()?,
             reader,
-            gate: Gate { policy, writer },
-            agent,
-            policy_text,
+            services: Arc::new(Services::new(&policy.settings.services, mock)),
+            policy_text: Data::by_hash(&policy.text),
+            policy,
+        };
+        Ok(Self(Arc::new(Inner {
+            gate,
+            guests: Arc::new(guests),
             last_checkpoint: Mutex::new(None),
         })))
     }

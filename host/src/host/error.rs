@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::gate::GateError;
 use crate::policy::Diagnostic;
 use crate::store::StoreError;
 
@@ -16,7 +17,7 @@ pub struct Error {
 
 /// What an [`Error`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The manifest cannot be read, or does not check.
@@ -27,6 +28,14 @@ pub enum ErrorKind {
     Database,
     /// A caller, a file or some other input is not valid.
     Input,
+    /// There is no such hold, run or row of the outbox.
+    NotFound,
+    /// It has been decided already, or a key has been used for something else.
+    Conflict,
+    /// This person, or this host, may not do that.
+    Forbidden,
+    /// A service cannot be called. Nothing has changed, and a later try may work.
+    Service,
     /// A bug in Proviso.
     Internal,
 }
@@ -63,6 +72,19 @@ impl From<Vec<Diagnostic>> for Error {
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         Self::new(ErrorKind::Database, error.to_string())
+    }
+}
+
+impl From<GateError> for Error {
+    fn from(error: GateError) -> Self {
+        let kind = match error {
+            GateError::Store(_) => ErrorKind::Database,
+            GateError::NotFound(_) => ErrorKind::NotFound,
+            GateError::Conflict(_) => ErrorKind::Conflict,
+            GateError::Forbidden(_) => ErrorKind::Forbidden,
+            GateError::Service(_) => ErrorKind::Service,
+        };
+        Self::new(kind, error.to_string())
     }
 }
 

@@ -7,11 +7,18 @@ mod error;
 pub(crate) mod events;
 pub(crate) mod files;
 mod grants;
-mod project;
+pub(crate) mod guests;
+mod keys;
+mod outcome;
+pub(crate) mod project;
 pub(crate) mod reach;
 pub(crate) mod reads;
-mod request;
+pub(crate) mod replay;
+pub(crate) mod request;
 mod run;
+mod sessions;
+pub(crate) mod story;
+mod waiting;
 
 use std::fmt;
 use std::path::Path;
@@ -20,14 +27,13 @@ use std::time::Instant;
 
 pub use builder::Builder;
 pub use error::{Error, ErrorKind};
+pub use outcome::{Run, Status};
 pub(crate) use project::{Project, Source};
 pub(crate) use reads::Reads;
 pub use request::Request;
-pub use run::{Run, Status};
 
 use crate::gate::{Gate, Proposed};
-use crate::ledger::{self, Data};
-use crate::store::Reader;
+use crate::ledger;
 
 /// A manifest, its database and its agent, ready to run. Clones share all three.
 ///
@@ -36,12 +42,8 @@ use crate::store::Reader;
 pub struct Host(Arc<Inner>);
 
 struct Inner {
-    /// Before the gate, so that the writer closes last: only it can fold SQLite's log away.
-    reader: Reader,
     gate: Gate,
-    agent: Arc<agent::Agent>,
-    /// The policy's text, hashed once for all the runs that record it.
-    policy_text: Data,
+    guests: Arc<guests::Guests>,
     last_checkpoint: Mutex<Option<Instant>>,
 }
 
@@ -61,7 +63,7 @@ impl Host {
     /// An error means that the run never started. Whatever happens after that is in the [`Run`].
     /// Dropping the future does not cancel the run.
     pub async fn run(&self, request: Request) -> Result<Run, Error> {
-        let sandbox = self.0.agent.sandbox().await?;
+        let sandbox = self.0.guests.agent.sandbox().await?;
         run::start(self, request, run::Proposer::Agent(sandbox)).await
     }
 
@@ -77,7 +79,10 @@ impl Host {
     /// Puts the latest runs under a checkpoint. They are durable without it, but until the next
     /// checkpoint the removal of a whole run could go unnoticed.
     pub async fn close(self) -> Result<(), Error> {
-        Ok(self.0.gate.writer.write(ledger::checkpoint).await?)
+        match &self.0.gate.writer {
+            Some(writer) => Ok(writer.write(ledger::checkpoint).await?),
+            None => Ok(()),
+        }
     }
 }
 

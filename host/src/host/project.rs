@@ -1,13 +1,17 @@
 //! From a manifest's path to a checked policy and a database.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::agent::Agent;
+use super::agent::{Agent, BUILTIN_CHAT};
+use super::guests::Guests;
 use super::{Error, ErrorKind, files};
-use crate::policy::{Manifest, Policy, Settings, Url};
+use crate::model::Model;
+use crate::policy::{Manifest, ModelSource, Policy, Settings};
+use crate::sandbox::World;
 use crate::store::{Location, Reader, Timeouts};
-use crate::value::Access;
+use crate::value::{Access, Setting};
 
 /// A manifest's path, and what the user has overridden.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +19,8 @@ pub(crate) struct Source {
     pub manifest: PathBuf,
     pub database: Option<String>,
     pub agent: Option<PathBuf>,
+    /// Whether to open the database for reading only.
+    pub dry_run: bool,
 }
 
 impl Source {
@@ -66,7 +72,20 @@ impl Project {
         Ok(Self { manifest, folder, source })
     }
 
-    fn settings(&self) -> &Settings {
+    /// The same project, with the manifest that the ledger has in place of today's.
+    pub fn as_recorded(self, text: &str) -> Result<Self, Error> {
+        let files: BTreeMap<String, String> =
+            serde_json::from_str(text).map_err(crate::store::damaged)?;
+        let file = |name: &str| {
+            let text = files.get(name).ok_or_else(|| format!("{name} was not recorded"))?;
+            Ok((format!("{name} as recorded"), text.clone()))
+        };
+        let (path, main) = file("proviso.toml").map_err(Error::input)?;
+        let manifest = Manifest::parse(&path, main, &|name| file(&format!("./{name}")));
+        Ok(Self { manifest: manifest.map_err(|error| vec![error])?, ..self })
+    }
+
+    pub fn settings(&self) -> &Settings {
         &self.manifest.settings
     }
 
@@ -81,8 +100,8 @@ impl Project {
         }
         let database = &self.settings().database;
         let url = match database.read_url.as_ref().filter(|_| access == Access::Read).unwrap_or(&database.url) {
-            Url::Literal(url) => url.clone(),
-            Url::Env(name) => std::env::var(name).map_err(|_| {
+            Setting::Literal(url) => url.clone(),
+            Setting::Env { name, .. } => std::env::var(name).map_err(|_| {
                 Error::new(ErrorKind::Database, format!("the database URL is to come from the environment variable {name}, which is not set"))
             })?,
         };
@@ -126,9 +145,43 @@ impl Project {
     }
 
     pub fn agent(&self) -> Agent {
-        let named =
-            self.settings().agent.component.as_ref().map(|component| self.folder.join(component));
-        Agent::new(self.source.agent.clone().or(named), self.settings())
+        let settings = self.settings();
+        let named = settings.agent.component.as_deref().map(|component| match component {
+            BUILTIN_CHAT => component.into(),
+            file => self.folder.join(file),
+        });
+        Agent::new(
+            World::Agent,
+            self.source.agent.clone().or(named),
+            settings.agent.sha256.clone(),
+            settings,
+        )
+    }
+
+    pub fn guests(&self) -> Result<Guests, Error> {
+        let settings = self.settings();
+        let reviewers = settings.reviewers.iter().map(|(name, reviewer)| {
+            let path = Some(self.folder.join(&reviewer.component));
+            (
+                name.clone(),
+                Arc::new(Agent::new(World::Reviewer, path, reviewer.sha256.clone(), settings)),
+            )
+        });
+        let model = settings.model.as_ref().map(|model| {
+            let ModelSource::Script(file) = &model.source else {
+                return Model::new(model.clone(), &[]);
+            };
+            let (path, text) = (self.folder.join(file), files::read_text(&self.folder.join(file))?);
+            let script =
+                files::json_lines(&text).and_then(|lines| Model::new(model.clone(), &lines));
+            script.map_err(|why| format!("{}: {why}", path.display()))
+        });
+        let model = model.transpose().map_err(|why| Error::new(ErrorKind::Manifest, why))?;
+        Ok(Guests {
+            agent: Arc::new(self.agent()),
+            reviewers: reviewers.collect(),
+            model: model.map(Arc::new),
+        })
     }
 
     /// Type-checks the manifest against the database at `location`.
@@ -137,6 +190,18 @@ impl Project {
         let policy = self.manifest.check(&mut |sql, access| reader.describe(sql, access))?;
         Ok((Arc::new(policy), reader))
     }
+}
+
+/// For reading the ledger, which needs only the manifest's database: its rules need not check.
+pub(crate) async fn ledger(source: Source) -> Result<Reader, Error> {
+    Project::with(source, |project| match project.location(Access::Read)? {
+        location if location.exists() => Ok(Reader::open(location, project.timeouts())?),
+        location => {
+            let why = format!("there is no database at {location}, so nothing has run yet");
+            Err(Error::new(ErrorKind::Database, why))
+        }
+    })
+    .await
 }
 
 pub(super) fn timeouts(settings: &Settings) -> Timeouts {

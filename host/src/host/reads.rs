@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::events::Started;
 use crate::gate::{self, Identity, Proposal};
-use crate::ledger::{self, Event};
+use crate::ledger;
 use crate::policy::{Env, Policy, Reported, Schema};
 use crate::sandbox::Read;
 use crate::store::{Cap, Reader, StoreError};
@@ -70,7 +70,8 @@ impl Reads {
             reported: Reported,
         }
 
-        let (policy, context) = (self.policy.clone(), self.identity.context(None));
+        let (policy, context) =
+            (self.policy.clone(), self.identity.context_at(self.identity.now(), None));
         let answer = self.reader.read(move |connection| {
             let (report, mut env) = (&policy.reports[&name], Env::new(&policy, &context, args));
             gate::gather(connection, &policy, &report.rules, &mut env)?;
@@ -80,7 +81,8 @@ impl Reads {
     }
 
     async fn query(&self, name: Text, args: Value) -> Result<Value, Refusal> {
-        let (policy, context) = (self.policy.clone(), self.identity.context(None));
+        let (policy, context) =
+            (self.policy.clone(), self.identity.context_at(self.identity.now(), None));
         let rows = self.reader.read(move |connection| {
             let (query, limits) = (&policy.queries[&name], &policy.settings.limits);
             let rows = match Env::new(&policy, &context, args).query_params(query) {
@@ -97,22 +99,18 @@ impl Reads {
         rows.await?
     }
 
-    /// Another caller's proposal is as unknown as one that does not exist.
+    /// Another caller's or agent's proposal is as unknown as one that does not exist.
     async fn outcome(&self, id: &str) -> Result<Proposal, Refusal> {
         let (id, caller) = (clip(id, 64).into_owned(), self.identity.caller.to_json());
+        let name = self.policy.settings.agent.name.clone();
         let unknown =
             Refusal::new("unknown", format!("there is no proposal `{id}` for this caller"));
         let found = self.reader.read(move |connection| {
-            let run = id.split('.').next().unwrap_or_default();
-            let started = ledger::latest(connection, run, Started::KIND, None)?;
-            if started
-                .map_or(Ok(None), |entry| entry.event::<Started>())?
-                .is_none_or(|started| started.caller != caller)
-            {
-                return Ok(None);
+            let started = Started::of(connection, ledger::run_of(&id))?;
+            match started.is_some_and(|started| started.caller == caller && started.name == *name) {
+                true => Proposal::latest(connection, &id),
+                false => Ok(None),
             }
-            ledger::latest(connection, run, Proposal::KIND, Some(&id))?
-                .map_or(Ok(None), |entry| entry.event())
         });
         found.await?.ok_or(unknown)
     }

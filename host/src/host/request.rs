@@ -19,6 +19,10 @@ pub struct Request {
     caller: Vec<(String, String)>,
     /// An error is kept until the run starts, which is where it can be reported.
     pub(crate) now: Option<Result<Timestamp, jiff::Error>>,
+    pub(super) key: Option<String>,
+    pub(super) session: Option<String>,
+    pub(super) dry_run: bool,
+    started_by: Option<Text>,
     pub(crate) observer: Option<Observer>,
 }
 
@@ -40,6 +44,42 @@ impl Request {
         self
     }
 
+    /// Makes the request safe to repeat: the same key gives the first result, and does nothing more.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Gives the agent the earlier turns that this caller had under the same id.
+    pub fn session(mut self, id: impl Into<String>) -> Self {
+        self.session = Some(id.into());
+        self
+    }
+
+    /// Decides, and writes nothing. What would pass is `staged`.
+    pub fn dry_run(mut self) -> Self {
+        self.dry_run = true;
+        self
+    }
+
+    /// Records who started the run. They cannot approve what it proposes.
+    pub fn started_by(mut self, name: impl Into<String>) -> Self {
+        self.started_by = Some(name.into().into());
+        self
+    }
+
+    /// The caller's fields as JSON gives them.
+    pub(crate) fn callers<'a>(
+        self,
+        fields: impl IntoIterator<Item = (&'a String, &'a serde_json::Value)>,
+    ) -> Self {
+        fields.into_iter().fold(self, |request, (field, value)| match value {
+            serde_json::Value::String(text) => request.caller(field, text),
+            serde_json::Value::Null => request,
+            other => request.caller(field, other),
+        })
+    }
+
     /// Checks the request against the policy, and gives its run an id.
     pub(crate) fn identity(&self, policy: &Policy) -> Result<Identity, Error> {
         let limit = policy.settings.limits.message;
@@ -48,10 +88,19 @@ impl Request {
                 "the input is longer than {limit} bytes (`limits.message`)"
             )));
         }
+        for (what, text) in [("key", &self.key), ("session's id", &self.session)] {
+            let is_sound =
+                |text: &String| (1..=255).contains(&text.len()) && !text.contains(char::is_control);
+            if !text.as_ref().is_none_or(is_sound) {
+                return Err(Error::input(format!(
+                    "a {what} must be 1 to 255 bytes of text on one line"
+                )));
+            }
+        }
         let caller = policy.caller.read_pairs("caller", &self.caller).map_err(Error::input)?;
         let fixed_now =
             self.now.clone().transpose().map_err(|_| Error::input("`now` is out of range"))?;
-        Ok(Identity { run: run_id()?, caller, fixed_now })
+        Ok(Identity { run: run_id()?, caller, fixed_now, started_by: self.started_by.clone() })
     }
 }
 
@@ -64,7 +113,7 @@ impl fmt::Debug for Request {
     }
 }
 
-pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| {
         Error::new(super::ErrorKind::Internal, format!("no randomness: {error}"))

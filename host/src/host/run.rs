@@ -1,62 +1,25 @@
 //! The run loop. It stands between the sandbox and the gate, and outlives the guest.
 
-use std::fmt;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::events::{AgentStarted, Ended, Started};
 use super::grants::{Grants, Message};
+use super::guests::Panel;
+use super::keys::{Claim, Key};
 use super::request::random;
-use super::{Error, Host, Inner, Reads, Request};
-use crate::gate::{Docket, Proposal, Proposed};
+use super::sessions::{self, Turn};
+use super::story::Story;
+use super::{Error, Host, Inner, Reads, Request, Run, Status};
+use crate::gate::{Docket, GateError, Identity, Outcome, Proposed};
 use crate::ledger::{self, Entry, Journal};
-use crate::sandbox::{Ending, Sandbox, Start};
-use crate::store::StoreError;
-
-/// What came of a run.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Run {
-    /// Its id in the ledger.
-    #[serde(rename = "run")]
-    pub id: String,
-    /// How it ended. Whatever the status, what was applied stays applied.
-    pub status: Status,
-    /// What the agent answered. This is the agent's word: `proposals` is what happened.
-    pub output: Option<String>,
-    /// Why the status is not [`Status::Ok`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    /// Every proposal, in order.
-    pub proposals: Vec<Proposal>,
-}
-
-/// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Status {
-    /// It ran to its end, whatever the gate said.
-    Ok,
-    /// The agent returned an error, or the database failed.
-    Error,
-    /// The agent crashed.
-    Trap,
-    /// The agent went past a limit.
-    Limit,
-    /// The host stopped before the run ended.
-    Interrupted,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+use crate::model::Meter;
+use crate::policy::Policy;
+use crate::sandbox::{Sandbox, Start};
+use crate::value::{sha256, to_json_text};
 
 /// Where a run's proposals come from.
 pub(super) enum Proposer {
@@ -70,53 +33,155 @@ const GRACE: usize = 10;
 /// How often a busy host makes a checkpoint.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 
+/// In a task of its own, a run reaches its last ledger entry even if nobody waits for it.
 pub(super) async fn start(host: &Host, request: Request, proposer: Proposer) -> Result<Run, Error> {
     let host = host.0.clone();
-    let identity = request.identity(&host.gate.policy)?;
-    let (now, seed) = (identity.context(None).now, random()?);
-    let agent = match &proposer {
-        Proposer::Agent(sandbox) => Some(AgentStarted {
-            component: sandbox.sha256.clone(),
-            input: request.input.clone(),
-            seed: hex::encode(seed),
-        }),
-        Proposer::Lines(_) => None,
-    };
-    let started = Started {
-        caller: identity.caller.to_json(),
-        now,
-        policy: host.gate.policy.hash.clone(),
-        agent,
-    };
-    let mut journal = Journal::new(identity.run.clone(), request.observer);
-    journal.push(Entry::new(&started).with(host.policy_text.clone()));
-    let mut docket = Docket { identity, journal, proposals: Vec::new() };
+    let task = tokio::spawn(async move { host.start(request, proposer).await });
+    task.await.map_err(|_| Error::crashed())?
+}
 
-    // In a task of its own, a run reaches its last ledger entry even if nobody waits for it.
-    let task = tokio::spawn(async move {
-        let ended = match proposer {
-            Proposer::Lines(lines) => host.apply_lines(&mut docket, &lines).await,
-            Proposer::Agent(sandbox) => {
-                let config = &host.gate.policy.settings.agent.config;
-                let request = json!({"input": request.input, "caller": started.caller, "config": config, "now": now}).to_string();
-                host.run_agent(&mut docket, &sandbox, Start { request, now, seed }).await
-            }
-        };
-        host.finish(docket, ended).await
-    });
-    task.await.map_err(|_| Error::crashed())
+/// The JSON that a guest is called with.
+pub(super) fn guest_request(
+    policy: &Policy,
+    started: &Started,
+    history: &[Turn],
+) -> serde_json::Value {
+    json!({
+        "input": started.agent.as_ref().map_or("", |agent| &agent.input),
+        "caller": started.caller,
+        "config": policy.settings.agent.config,
+        "now": started.now,
+        "history": history,
+    })
 }
 
 impl Inner {
-    async fn apply_lines(
+    async fn start(&self, mut request: Request, proposer: Proposer) -> Result<Run, Error> {
+        let (gate, policy) = (&self.gate, &self.gate.policy);
+        let identity = request.identity(policy)?;
+        let writer = gate.writer.clone().filter(|_| !request.dry_run);
+        let key = key(policy, &request, &identity, &proposer);
+        let session = request.session.as_ref();
+        let session =
+            session.map(|id| sessions::name(&policy.settings.agent.name, &identity.caller, id));
+        let history = self.history(session.clone()).await?;
+        self.guests.load_reviewers().await?;
+        if writer.is_some() && policy.can_hold() {
+            gate.expire(identity.now()).await?;
+        }
+
+        let (mut identity, mut earlier) = (identity, Vec::new());
+        match (&key, &writer) {
+            (Some(_), None) => {
+                return Err(Error::input("a dry run records nothing, so it cannot have a key"));
+            }
+            (Some(key), Some(writer)) => match key.claim(writer).await? {
+                Claim::Fresh => {}
+                Claim::Resume(id, story) => {
+                    earlier = self.catch_up(&id, story).await?.proposals;
+                    identity.run = id.into();
+                }
+                Claim::Answered(id, story) => {
+                    return Ok(Run { repeated: true, ..self.catch_up(&id, story).await? });
+                }
+            },
+            (None, _) => {}
+        }
+        let mut journal = Journal::new(identity.run.clone(), writer.clone());
+        (journal.observer, journal.fence) = (request.observer.take(), key.as_ref().map(Key::fence));
+        let mut docket = Docket::new(identity, journal);
+        docket.proposals = earlier;
+
+        let work = self.propose(&mut docket, request, proposer, history);
+        let ended = match key.as_ref().zip(writer.as_ref()) {
+            Some((key, writer)) => {
+                tokio::select! { ended = work => ended, never = key.keep(writer) => match never {} }
+            }
+            None => work.await,
+        };
+        Ok(self.finish(docket, ended, key, session).await)
+    }
+
+    /// The runs of a session, and what was said in them.
+    async fn history(&self, session: Option<String>) -> Result<(Vec<String>, Vec<Turn>), Error> {
+        let Some(session) = session else { return Ok(Default::default()) };
+        let limit = self.gate.policy.settings.limits.message;
+        let history = self.gate.reader.read(move |connection| {
+            let Some(runs) = sessions::runs(connection, &session)? else { return Ok(None) };
+            Ok(sessions::turns(connection, &runs, limit)?.map(|turns| (runs, turns)))
+        });
+        let too_long = format!(
+            "the session has over 1000 turns or {limit} bytes (`limits.message`): start a new one"
+        );
+        history.await?.ok_or_else(|| Error::input(too_long))
+    }
+
+    /// An earlier run as it stands, after another try at whatever it left pending.
+    async fn catch_up(&self, id: &str, story: Story) -> Result<Run, Error> {
+        let (mut run, mut journal) = (story.into_run(id), self.gate.journal(id));
+        for proposal in
+            run.proposals.iter_mut().filter(|proposal| proposal.outcome == Outcome::Pending)
+        {
+            if let Some(delivered) = self.gate.deliver(&mut journal, &proposal.id).await? {
+                *proposal = delivered;
+            }
+        }
+        Ok(run)
+    }
+
+    async fn propose(
         &self,
         docket: &mut Docket,
-        lines: &[Proposed],
-    ) -> Result<Ended, StoreError> {
-        for line in lines {
-            self.gate.submit(docket, line).await?;
+        request: Request,
+        proposer: Proposer,
+        (runs, turns): (Vec<String>, Vec<Turn>),
+    ) -> Result<Ended, Error> {
+        let (policy, identity, seed) = (&self.gate.policy, &docket.identity, random()?);
+        let agent = match &proposer {
+            Proposer::Agent(sandbox) => Some(AgentStarted {
+                component: sandbox.sha256.clone(),
+                input: request.input.clone(),
+                seed: hex::encode(seed),
+                history: runs,
+            }),
+            Proposer::Lines(_) => None,
+        };
+        let started = Started {
+            caller: identity.caller.to_json(),
+            now: identity.now(),
+            policy: policy.hash.clone(),
+            name: policy.settings.agent.name.to_string(),
+            started_by: identity.started_by.as_deref().map(str::to_owned),
+            key: request.key,
+            agent,
+        };
+        docket.journal.push(Entry::new(&started).with(self.gate.policy_text.clone()));
+        let (mut told, meter) =
+            (guest_request(policy, &started, &turns), Arc::new(Meter::default()));
+        told["input"] = request.input.into();
+        if !self.guests.reviewers.is_empty() {
+            let (guests, policy, reader) =
+                (self.guests.clone(), policy.clone(), self.gate.reader.clone());
+            docket.reviewers = Some(Arc::new(Panel {
+                guests,
+                policy,
+                reader,
+                meter: meter.clone(),
+                request: told.clone(),
+            }));
         }
-        Ok(Ended { status: Status::Ok, output: None, error: None })
+        match proposer {
+            Proposer::Lines(lines) => {
+                for line in lines.iter().skip(docket.proposals.len()) {
+                    self.gate.submit(docket, line).await?;
+                }
+                Ok(Ended { status: Status::Ok, output: None, error: None })
+            }
+            Proposer::Agent(sandbox) => {
+                let start = Start { request: told.to_string(), now: started.now, seed };
+                Ok(self.run_agent(docket, &sandbox, start, meter).await?)
+            }
+        }
     }
 
     /// The guest and the gate run side by side. A time-out drops only the guest, so a proposal
@@ -126,25 +191,16 @@ impl Inner {
         docket: &mut Docket,
         sandbox: &Sandbox,
         start: Start,
-    ) -> Result<Ended, StoreError> {
+        meter: Arc<Meter>,
+    ) -> Result<Ended, GateError> {
         let (run_loop, messages) = mpsc::channel(2);
-        let reads = Reads {
-            policy: self.gate.policy.clone(),
-            reader: self.reader.clone(),
-            identity: docket.identity.clone(),
-        };
-        let (ending, stopped) = tokio::join!(
-            sandbox.run(start, Box::new(Grants { reads, run_loop })),
-            self.serve(docket, messages)
-        );
-        Ok(stopped?.unwrap_or_else(|| match ending {
-            Ending::Output(output) => {
-                Ended { status: Status::Ok, output: Some(output), error: None }
-            }
-            Ending::Error(error) => Ended::failure(Status::Error, error),
-            Ending::Trap(error) => Ended::failure(Status::Trap, error),
-            Ending::Limit(error) => Ended::failure(Status::Limit, error),
-        }))
+        let (policy, reader) = (self.gate.policy.clone(), self.gate.reader.clone());
+        let model = self.guests.model.clone().filter(|_| policy.settings.agent.model);
+        let reads = Reads { policy, reader, identity: docket.identity.clone() };
+        let grants = Box::new(Grants { reads, model, meter, reviewer: None, run_loop });
+        let (ending, stopped) =
+            tokio::join!(sandbox.run(start, grants), self.serve(docket, messages));
+        Ok(stopped?.unwrap_or_else(|| ending.into()))
     }
 
     /// Serves the guest until it ends, or until there is a reason to stop it.
@@ -152,7 +208,7 @@ impl Inner {
         &self,
         docket: &mut Docket,
         mut messages: mpsc::Receiver<Message>,
-    ) -> Result<Option<Ended>, StoreError> {
+    ) -> Result<Option<Ended>, GateError> {
         let limit = self.gate.policy.settings.limits.proposals;
         while let Some(message) = messages.recv().await {
             match message {
@@ -171,32 +227,39 @@ impl Inner {
                 }
             }
             if docket.journal.is_full() {
-                docket.journal.flush(&self.gate.writer).await?;
+                docket.journal.flush().await?;
             }
         }
         Ok(None)
     }
 
-    async fn finish(&self, mut docket: Docket, ended: Result<Ended, StoreError>) -> Run {
+    async fn finish(
+        &self,
+        mut docket: Docket,
+        ended: Result<Ended, Error>,
+        key: Option<Key>,
+        session: Option<String>,
+    ) -> Run {
+        // A keyed run that the database has failed is left as if it had crashed, to be taken up.
+        let records = !docket.journal.is_dry() && (ended.is_ok() || key.is_none());
         let mut ended =
             ended.unwrap_or_else(|error| Ended::failure(Status::Error, error.to_string()));
-        let entry = Entry::new(&ended);
-        match docket.journal.commit(&self.gate.writer, move |_| Ok(((), vec![entry.clone()]))).await
-        {
-            Ok(()) => self.checkpoint_if_due().await,
-            Err(error) => {
-                (ended.status, ended.error) =
-                    (Status::Error, Some(format!("{error}; the run's end is not in the ledger")))
+        let (entry, run) = (Entry::new(&ended), docket.identity.run.clone());
+        if records {
+            let end = docket.journal.commit(move |connection| {
+                key.iter().try_for_each(|key| key.close(connection))?;
+                session.iter().try_for_each(|session| sessions::add(connection, session, &run))?;
+                Ok(((), vec![entry.clone()]))
+            });
+            match end.await {
+                Ok(()) => self.checkpoint_if_due().await,
+                Err(error) => {
+                    let why = format!("{error}; the run's end is not in the ledger");
+                    (ended.status, ended.error) = (Status::Error, Some(why));
+                }
             }
         }
-        let Ended { status, output, error } = ended;
-        Run {
-            id: docket.identity.run.to_string(),
-            status,
-            output,
-            error,
-            proposals: docket.proposals,
-        }
+        Run::new(&docket.identity.run, ended, docket.proposals)
     }
 
     async fn checkpoint_if_due(&self) {
@@ -207,9 +270,36 @@ impl Inner {
             last.get_or_insert_with(Instant::now);
             is_due
         };
-        if is_due {
+        if let Some(writer) = self.gate.writer.as_ref().filter(|_| is_due) {
             // The run is durable already, and the next checkpoint takes in what this one missed.
-            let _ = self.gate.writer.write(ledger::checkpoint).await;
+            let _ = writer.write(ledger::checkpoint).await;
         }
     }
+}
+
+fn key(
+    policy: &Policy,
+    request: &Request,
+    identity: &Identity,
+    proposer: &Proposer,
+) -> Option<Key> {
+    let key = request.key.clone()?;
+    let lines = match proposer {
+        Proposer::Lines(lines) => {
+            Some(lines.iter().map(|line| (&line.action, &line.args)).collect::<Vec<_>>())
+        }
+        Proposer::Agent(_) => None,
+    };
+    Some(Key {
+        agent: policy.settings.agent.name.clone(),
+        key,
+        binding: sha256(to_json_text(&(
+            identity.caller.key(),
+            &request.input,
+            &request.session,
+            &lines,
+        ))),
+        holder: identity.run.clone(),
+        resumes: lines.is_some(),
+    })
 }

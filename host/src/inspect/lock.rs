@@ -200,6 +200,7 @@ fn rules(rules: &Rules) -> [(&'static str, Toml); 3] {
                 ),
             ),
             Source::Value(expr) => (&mut facts, expr.syntax.to_string()),
+            Source::Get(request, ty) => (&mut facts, format!("{request}; returns {ty}")),
             // It blocks, so dropping it is dropping checks.
             Source::Report(name, _, args) => {
                 let args: Vec<_> =

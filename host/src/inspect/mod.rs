@@ -273,7 +273,7 @@ impl QueryReach {
 
 impl ActionReach {
     fn new(name: &str, action: &Action, policy: &Policy) -> Self {
-        let writes = action.effects.iter().flat_map(|effect| &effect.sql.footprint.writes);
+        let writes = action.statements().flat_map(|(_, effect)| &effect.sql.footprint.writes);
         let reports = action.rules.facts.iter().filter_map(|fact| match &fact.source {
             crate::policy::Source::Report(_, report, _) => Some(&report.rules),
             _ => None,
@@ -282,7 +282,7 @@ impl ActionReach {
             name: name.to_owned(),
             checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
             writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
-            services: BTreeSet::new(),
+            services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),
             worst_case: WorstCase::new(action, policy),
         }
     }

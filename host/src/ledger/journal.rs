@@ -3,51 +3,67 @@
 use std::sync::Arc;
 
 use super::{Entry, append};
-use crate::store::{Connection, Result, Writer};
+use crate::store::{Connection, Result, StoreError, Writer};
 use crate::value::Text;
 
 /// Sees each entry of a run as it happens.
 pub(crate) type Observer = Box<dyn FnMut(&Entry) + Send + Sync>;
 
+/// Runs first in each of a journal's transactions, and fails if the run may no longer write.
+pub(crate) type Fence = Arc<dyn Fn(&mut dyn Connection) -> Result<()> + Send + Sync>;
+
 pub(crate) struct Journal {
     run: Text,
+    /// A dry run has none, and so nothing in it can write.
+    writer: Option<Writer>,
     waiting: Arc<Vec<Entry>>,
     bytes: usize,
-    observer: Option<Observer>,
+    pub observer: Option<Observer>,
+    pub fence: Option<Fence>,
 }
 
 impl Journal {
     const MAX_WAITING_BYTES: usize = 1 << 20;
 
-    pub fn new(run: Text, observer: Option<Observer>) -> Self {
-        Self { run, waiting: Arc::default(), bytes: 0, observer }
+    pub fn new(run: Text, writer: Option<Writer>) -> Self {
+        Self { run, writer, waiting: Arc::default(), bytes: 0, observer: None, fence: None }
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.writer.is_none()
     }
 
     pub fn push(&mut self, entry: Entry) {
         self.observe(&entry);
-        self.bytes += entry.body.len() + entry.data.as_ref().map_or(0, |data| data.text.len());
-        Arc::make_mut(&mut self.waiting).push(entry);
+        if !self.is_dry() {
+            self.bytes += entry.body.len() + entry.data.as_ref().map_or(0, |data| data.text.len());
+            Arc::make_mut(&mut self.waiting).push(entry);
+        }
     }
 
     pub fn is_full(&self) -> bool {
         self.bytes > Self::MAX_WAITING_BYTES
     }
 
-    pub async fn flush(&mut self, writer: &Writer) -> Result<()> {
-        self.commit(writer, |_| Ok(((), Vec::new()))).await
+    pub async fn flush(&mut self) -> Result<()> {
+        if self.waiting.is_empty() { Ok(()) } else { self.commit(|_| Ok(((), Vec::new()))).await }
     }
 
     /// Runs `job`, and appends the waiting entries and the job's own, all in one transaction.
     pub async fn commit<T: Send + 'static>(
         &mut self,
-        writer: &Writer,
         mut job: impl FnMut(&mut dyn Connection) -> Result<(T, Vec<Entry>)> + Send + 'static,
     ) -> Result<T> {
-        let (run, waiting) = (self.run.clone(), self.waiting.clone());
+        let writer = self.writer.as_ref();
+        let writer = writer.ok_or(StoreError::Unavailable("a dry run cannot write".into()))?;
+        let (run, waiting, fence) = (self.run.clone(), self.waiting.clone(), self.fence.clone());
         let (output, entries) = writer
             .write(move |connection| {
+                fence.as_ref().map_or(Ok(()), |fence| fence(connection))?;
                 let (output, entries) = job(connection)?;
-                append(connection, &run, waiting.iter().chain(&entries))?;
+                if waiting.len() + entries.len() > 0 {
+                    append(connection, &run, waiting.iter().chain(&entries))?;
+                }
                 Ok((output, entries))
             })
             .await?;

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 pub(crate) use checkpoint::checkpoint;
-pub(crate) use journal::{Journal, Observer};
-pub(crate) use read::{entries, latest, runs_before};
+pub(crate) use journal::{Fence, Journal, Observer};
+pub(crate) use read::{entries, find_run, latest, runs_before};
 pub(crate) use verify::{Anchor, Verified, verify};
 
 use crate::store::{Arg, Connection, Result, damaged};
@@ -89,6 +89,11 @@ impl Entry {
         body.transpose()
             .map_err(|error| damaged(format_args!("a `{}` entry is unreadable: {error}", E::KIND)))
     }
+}
+
+/// The run that a proposal belongs to. A run's own id gives itself.
+pub(crate) fn run_of(id: &str) -> &str {
+    id.split('.').next().unwrap_or_default()
 }
 
 /// Adds entries to a run's chain. It reads that run's head and no other, so runs do not contend.

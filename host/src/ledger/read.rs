@@ -19,6 +19,14 @@ pub(crate) fn runs_before(
     Ok(rows.iter().map(|row| row.text(0)).collect())
 }
 
+/// The run that a person means by `last`, or by its id or that of one of its proposals.
+pub(crate) fn find_run(connection: &mut dyn Connection, name: &str) -> Result<String> {
+    match name {
+        "last" => Ok(runs_before(connection, None, 1)?.pop().unwrap_or_else(|| name.to_owned())),
+        id => Ok(super::run_of(id).to_owned()),
+    }
+}
+
 /// Visits a run's entries in order. Their `data` is left out unless it is asked for.
 pub(crate) fn entries(
     connection: &mut dyn Connection,

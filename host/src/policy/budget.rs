@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Action, Env, Expr, Template};
 use crate::expr::EvalError;
 use crate::value::{Decimal, Text, Value, to_json_text};
@@ -21,7 +23,8 @@ pub(crate) struct Budget {
     pub reason: Option<Template>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Window {
     Run,
     Rolling(Duration),
@@ -47,7 +50,7 @@ impl fmt::Display for Window {
 }
 
 /// What one proposal would take from one budget.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Claim {
     /// Names the budget, and whose it is.
     pub key: String,

@@ -1,6 +1,6 @@
 //! The decision: a synchronous function of values that are already in hand.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::env::Turn;
 use super::{
@@ -19,6 +19,8 @@ pub(crate) struct Decision<'p> {
 /// The reason for the first failure.
 pub(crate) enum Refusal {
     Check(String),
+    /// Its `once_per` is taken.
+    Repeat,
     Budget(String),
 }
 
@@ -27,6 +29,8 @@ pub(crate) enum Refusal {
 pub(crate) struct Passed<'p> {
     action: &'p Action,
     pub claims: Vec<Claim>,
+    /// Why it has to wait for a person, if it has to.
+    pub hold: Option<String>,
 }
 
 impl<'p> Passed<'p> {
@@ -36,7 +40,7 @@ impl<'p> Passed<'p> {
 }
 
 /// A report's verdicts.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reported {
     pub passed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,19 +80,33 @@ impl Decision<'_> {
 }
 
 impl Env {
-    /// `claims` are those of [`Env::claims`], with what has been used filled in.
+    /// `claims` are those of [`Env::claims`], with what has been used filled in. `is_repeat` says
+    /// whether the key of [`Env::once_key`] is taken.
     pub fn decide<'p>(
         &mut self,
         action: &'p Action,
         claims: Vec<Result<Option<Claim>, EvalError>>,
+        is_repeat: Result<bool, EvalError>,
     ) -> Decision<'p> {
         let reports = std::mem::take(&mut self.reported);
         let blocked = reports.iter().find_map(|report| report.reason.clone());
         let reported = reports.into_iter().flat_map(|report| report.checks).collect();
         let (mut checks, blocked) = self.check_all(&action.rules, blocked);
-        if let Some(reason) = blocked {
-            return Decision { reported, checks, outcome: Err(Refusal::Check(reason)) };
-        }
+        let hold = blocked.map_or(Ok(()), |reason| Err(Refusal::Check(reason))).and_then(|()| {
+            let unsure =
+                |key, error| Refusal::Check(format!("`{key}` could not be evaluated: {error}"));
+            if is_repeat.map_err(|error| unsure("once_per", error))? {
+                return Err(Refusal::Repeat);
+            }
+            let Some(test) = &action.hold_if else { return Ok(None) };
+            let holds =
+                self.evaluator(&None).test(test).map_err(|error| unsure("hold_if", error))?;
+            Ok(holds.then(|| format!("it needs approval, since {}", test.syntax)))
+        });
+        let hold = match hold {
+            Ok(hold) => hold,
+            Err(refusal) => return Decision { reported, checks, outcome: Err(refusal) },
+        };
         let first_budget = checks.len();
         checks.extend(
             action
@@ -99,9 +117,19 @@ impl Env {
         );
         let outcome = match checks[first_budget..].iter().find(|budget| budget.status.blocks()) {
             Some(budget) => Err(Refusal::Budget(budget.reason.clone().unwrap_or_default())),
-            None => Ok(Passed { action, claims: claims.into_iter().flatten().flatten().collect() }),
+            None => Ok(Passed {
+                action,
+                hold,
+                claims: claims.into_iter().flatten().flatten().collect(),
+            }),
         };
         Decision { reported, checks, outcome }
+    }
+
+    /// The value of `once_per`, in a form that equal values share.
+    pub fn once_key(&mut self, action: &Action) -> Result<Option<String>, EvalError> {
+        let key = action.once_per.as_ref().map(|expr| self.evaluator(&None).required(expr));
+        Ok(key.transpose()?.as_ref().map(Value::key))
     }
 
     pub fn report(&mut self, report: &Report) -> Reported {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Fact, Policy, Query, Repeat, Report, Reported, Rules, Select, Source};
 use crate::expr::{EvalError, Evaluator, Meter, Slot};
-use crate::value::{Text, Type, Value, to_json_text};
+use crate::value::{Outgoing, Text, Type, Value, to_json_text};
 
 /// What the host, and never the agent, says about a proposal or a read.
 #[derive(Clone, Debug)]
@@ -36,10 +36,25 @@ pub(crate) struct Env {
     pub(super) reported: Vec<Reported>,
 }
 
-/// Runs one SELECT. None means that the gathering has to end.
-type Fetch<'a> = &'a mut dyn FnMut(&Select, &[Value]) -> Option<Result<Value, String>>;
+/// What a fact needs from outside.
+pub(crate) enum Need<'a> {
+    Rows(&'a Select, &'a [Value]),
+    /// The body of a GET, as a value of this type.
+    Body(Outgoing, &'a Type),
+}
+
+/// None means that the gathering has to end.
+type Fetch<'a> = &'a mut dyn FnMut(Need<'_>) -> Option<Result<Value, String>>;
 
 impl Env {
+    pub(super) const ARGS: usize = 0;
+    pub(super) const CALLER: usize = 1;
+    pub(super) const NOW: usize = 2;
+    pub(super) const CONSTS: usize = 3;
+    pub(super) const FIRST_FACT: usize = BUILT_IN.len();
+    /// The slots that come from the policy, the clock and the ids.
+    pub(super) const AMBIENT: std::ops::Range<usize> = Self::NOW..Self::FIRST_FACT;
+
     pub fn new(policy: &Policy, context: &Context, args: Value) -> Self {
         let id = |id: &Text| Value::record([("id", Value::String(id.clone()))]);
         let values = [
@@ -70,29 +85,29 @@ impl Env {
         query.select.sql.params.iter().map(|param| evaluator.value(&param.expr)).collect()
     }
 
-    /// Gives every fact its value, or its reason for having none. `fetch` runs one SELECT. Its
+    /// Gives every fact its value, or its reason for having none. `fetch` meets one need. Its
     /// outer error ends the gathering, and its inner one spoils only that fact.
     pub fn gather<E>(
         &mut self,
         rules: &Rules,
-        mut fetch: impl FnMut(&Select, &[Value]) -> Result<Result<Value, String>, E>,
+        mut fetch: impl FnMut(Need<'_>) -> Result<Result<Value, String>, E>,
     ) -> Result<(), E> {
         let mut fatal = None;
-        self.gather_with(rules, &mut |select, params| match fatal {
-            None => fetch(select, params).map_err(|error| fatal = Some(error)).ok(),
+        self.gather_with(rules, &mut |need| match fatal {
+            None => fetch(need).map_err(|error| fatal = Some(error)).ok(),
             Some(_) => None,
         });
         fatal.map_or(Ok(()), Err)
     }
 
     fn gather_with(&mut self, rules: &Rules, fetch: Fetch<'_>) {
-        self.slots.resize(rules.slots, Ok(Value::Null));
+        self.slots.resize(rules.slots.len(), Ok(Value::Null));
         for fact in &rules.facts {
             self.slots[fact.slot] = self.fact(fact, fetch);
         }
     }
 
-    fn fact(&mut self, fact: &Fact, fetch: Fetch<'_>) -> Slot {
+    pub(super) fn fact(&mut self, fact: &Fact, fetch: Fetch<'_>) -> Slot {
         let values = self.turns(&fact.repeat)?.into_iter().map(|turn| {
             if !self.applies(&fact.repeat, &turn)? {
                 return Ok(Value::Null);
@@ -104,12 +119,12 @@ impl Env {
                     // A null here would match no row, and "no rows" passes many a check.
                     let params =
                         select.sql.params.iter().map(|param| evaluator.required(&param.expr));
-                    let rows = fetch(select, &params.collect::<Result<Vec<_>, _>>()?)
-                        .ok_or(EvalError::Mistyped)?;
-                    let rows = rows.map_err(|why| {
-                        EvalError::Fault(format!("fact `{}`: {why}", fact.name).into())
-                    })?;
-                    self.meter.weigh(&rows).map(|()| rows)
+                    let params = params.collect::<Result<Vec<_>, _>>()?;
+                    self.fetched_for(fact, fetch(Need::Rows(select, &params)))
+                }
+                Source::Get(request, ty) => {
+                    let request = request.build(&mut |expr| evaluator.value(expr))?;
+                    self.fetched_for(fact, fetch(Need::Body(request, ty)))
                 }
                 Source::Report(_, report, args) => {
                     let args =
@@ -120,6 +135,13 @@ impl Env {
             }
         });
         Ok(fact.repeat.combine(values.collect::<Result<_, _>>()?))
+    }
+
+    fn fetched_for(&mut self, fact: &Fact, answer: Option<Result<Value, String>>) -> Slot {
+        let value = answer.ok_or(EvalError::Mistyped)?;
+        let value =
+            value.map_err(|why| EvalError::Fault(format!("fact `{}`: {why}", fact.name).into()))?;
+        self.meter.weigh(&value).map(|()| value)
     }
 
     /// Computes a report for the same caller and time, and on the same meter.
@@ -157,12 +179,6 @@ impl Env {
 
     pub(super) fn applies(&mut self, repeat: &Repeat, turn: &Turn) -> Result<bool, EvalError> {
         repeat.when.as_ref().map_or(Ok(true), |when| self.evaluator(turn).test(when))
-    }
-
-    /// The facts that came from outside, which is all that it takes to repeat the decision.
-    pub fn fetched<'a>(&'a self, rules: &'a Rules) -> impl Iterator<Item = (&'a Text, &'a Slot)> {
-        let fetched = rules.facts.iter().filter(|fact| !matches!(fact.source, Source::Value(_)));
-        fetched.map(|fact| (&fact.name, &self.slots[fact.slot]))
     }
 }
 

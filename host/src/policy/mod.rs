@@ -2,33 +2,42 @@
 //! in through closures, and so do facts.
 
 mod budget;
+mod call;
 mod catalog;
 mod decide;
 mod env;
+mod foresee;
 mod load;
 mod plan;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
+mod record;
+mod request;
 mod schema;
 mod settings;
 mod verdict;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 
 pub(crate) use budget::{Budget, Claim, Window};
+pub(crate) use call::{Call, Due, Kept, Reading};
 pub(crate) use decide::{Passed, Refusal, Reported};
-pub(crate) use env::{Context, Env};
+pub(crate) use env::{Context, Env, Need};
+pub(crate) use foresee::Foreseen;
 pub(crate) use load::{Diagnostic, Manifest};
 pub(crate) use plan::Step;
+pub(crate) use record::Gathered;
+pub(crate) use request::{Encoding, Request, Shape};
 pub(crate) use schema::{Kind, Schema};
-pub(crate) use settings::{Settings, Url};
+pub(crate) use settings::{Model, ModelSource, Settings, Tools};
 pub use verdict::{CheckStatus, Verdict};
 
 pub(crate) use crate::expr::{Expr, Form, Syntax};
-use crate::value::{Column, Footprint, Statement, Text, Value};
+use crate::value::{Column, Footprint, Statement, Text, Type, Value};
 
 #[derive(Debug)]
 pub(crate) struct Policy {
@@ -47,6 +56,10 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    pub fn can_hold(&self) -> bool {
+        self.actions.values().any(|action| action.hold_if.is_some() || !action.review.is_empty())
+    }
+
     /// The actions that the agent may propose.
     pub fn menu(&self) -> impl Iterator<Item = (&Text, &Action)> {
         let only = self.settings.agent.actions.as_ref();
@@ -86,8 +99,33 @@ pub(crate) struct Action {
     pub args: Schema,
     pub rules: Rules,
     pub budgets: Vec<Budget>,
+    /// A business key: two proposals with the same value are one.
+    pub once_per: Option<Expr>,
+    pub hold_if: Option<Expr>,
+    /// How long a hold waits for a person.
+    pub hold_for: Duration,
+    /// The names of its reviewers, in order.
+    pub review: Vec<Text>,
+    /// The SQL effects, which come first in the manifest's list.
     pub effects: Vec<Effect>,
+    /// The HTTP effects, which follow them.
+    pub calls: Vec<Call>,
     pub result: Option<Expr>,
+}
+
+impl Action {
+    /// Every statement that it can run, with the position of the effect that has it.
+    pub fn statements(&self) -> impl Iterator<Item = (usize, &Effect)> {
+        let settling = self.calls.iter().zip(self.effects.len()..).flat_map(|(call, at)| {
+            call.on_success.iter().chain(&call.on_failure).map(move |effect| (at, effect))
+        });
+        self.effects.iter().enumerate().chain(settling)
+    }
+
+    /// Whether deciding waits for something outside the database.
+    pub fn is_slow(&self) -> bool {
+        !self.review.is_empty() || self.rules.facts.iter().any(|fact| fact.get().is_some())
+    }
 }
 
 /// Facts, each after those that it reads, and the checks on them.
@@ -95,8 +133,8 @@ pub(crate) struct Action {
 pub(crate) struct Rules {
     pub facts: Vec<Fact>,
     pub checks: Vec<Check>,
-    /// How many names the expressions have between them.
-    pub slots: usize,
+    /// The names that the expressions have between them, by slot.
+    pub slots: Vec<(Text, Type)>,
 }
 
 impl Rules {
@@ -134,6 +172,8 @@ pub(crate) struct Fact {
 pub(crate) enum Source {
     Select(Select),
     Value(Expr),
+    /// An HTTP GET, and the type of its body.
+    Get(Request, Type),
     /// A report, by name, with an expression for each of its args.
     Report(Text, Arc<Report>, Vec<(Text, Expr)>),
 }
@@ -143,9 +183,14 @@ impl Fact {
         let own: Vec<_> = match &self.source {
             Source::Select(select) => select.sql.params.iter().map(|param| &param.expr).collect(),
             Source::Value(expr) => vec![expr],
+            Source::Get(request, _) => request.exprs(),
             Source::Report(_, _, args) => args.iter().map(|(_, expr)| expr).collect(),
         };
         self.repeat.each.iter().chain(&self.repeat.when).chain(own)
+    }
+
+    pub fn get(&self) -> Option<&Request> {
+        if let Source::Get(request, _) = &self.source { Some(request) } else { None }
     }
 
     pub fn sql(&self) -> Option<&Sql> {
@@ -185,6 +230,13 @@ pub(crate) struct Effect {
     pub repeat: Repeat,
     pub sql: Sql,
     pub rows: Option<Expr>,
+}
+
+impl Effect {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let params = self.sql.params.iter().map(|param| &param.expr);
+        self.repeat.each.iter().chain(&self.repeat.when).chain(params).chain(&self.rows)
+    }
 }
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Turning a passed decision into the exact statements to run, before any of them runs.
 
 use super::env::Turn;
-use super::{Effect, Env, Param, Passed};
+use super::{Action, Effect, Env, Param, Passed, Repeat};
 use crate::expr::EvalError;
 use crate::value::{Column, Statement, Stored, Value};
 
@@ -27,45 +27,49 @@ impl Env {
     pub fn plan<'p>(&mut self, passed: &Passed<'p>) -> Result<Vec<Step<'p>>, String> {
         let mut steps = Vec::new();
         for (effect, number) in passed.action().effects.iter().zip(1..) {
-            self.plan_effect(effect, number, &mut steps)
-                .map_err(|error| format!("effect {number}: {error}"))?;
+            let mut plan = || {
+                for turn in self.plan_turns(&effect.repeat, effect.slot)? {
+                    steps.push(self.plan_step(effect, number, turn)?);
+                }
+                Ok(())
+            };
+            plan().map_err(|error: EvalError| format!("effect {number}: {error}"))?;
         }
         Ok(steps)
     }
 
-    fn plan_effect<'p>(
+    /// The turns in which an effect applies. Its `name`, at `slot`, starts as null in every turn.
+    pub(super) fn plan_turns(
+        &mut self,
+        repeat: &Repeat,
+        slot: Option<usize>,
+    ) -> Result<Vec<Turn>, EvalError> {
+        let turns = self.turns(repeat)?;
+        if let Some(slot) = slot {
+            self.slots[slot] = Ok(repeat.combine(vec![Value::Null; turns.len()]));
+        }
+        let applying =
+            turns.into_iter().map(|turn| Ok(self.applies(repeat, &turn)?.then_some(turn)));
+        applying.filter_map(Result::transpose).collect()
+    }
+
+    pub(super) fn plan_step<'p>(
         &mut self,
         effect: &'p Effect,
         number: usize,
-        steps: &mut Vec<Step<'p>>,
-    ) -> Result<(), EvalError> {
-        let turns = self.turns(&effect.repeat)?;
-        if let Some(slot) = effect.slot {
-            self.slots[slot] = Ok(effect.repeat.combine(vec![Value::Null; turns.len()]));
-        }
-        for turn in turns {
-            if !self.applies(&effect.repeat, &turn)? {
-                continue;
-            }
-            let params = effect
-                .sql
-                .params
-                .iter()
-                .map(|param| (!param.late).then(|| self.param(param, &turn)).transpose());
-            let params = params.collect::<Result<_, _>>()?;
-            let rows = match effect
-                .rows
-                .as_ref()
-                .map(|rows| self.evaluator(&turn).required(rows))
-                .transpose()?
-            {
-                Some(Value::Int(rows)) => Some(rows),
-                Some(_) => return Err(EvalError::Mistyped),
-                None => None,
-            };
-            steps.push(Step { effect, number, turn, params, rows });
-        }
-        Ok(())
+        turn: Turn,
+    ) -> Result<Step<'p>, EvalError> {
+        let params = effect.sql.params.iter();
+        let params =
+            params.map(|param| (!param.late).then(|| self.param(param, &turn)).transpose());
+        let params = params.collect::<Result<_, _>>()?;
+        let rows = effect.rows.as_ref().map(|rows| self.evaluator(&turn).required(rows));
+        let rows = match rows.transpose()? {
+            Some(Value::Int(rows)) => Some(rows),
+            Some(_) => return Err(EvalError::Mistyped),
+            None => None,
+        };
+        Ok(Step { effect, number, turn, params, rows })
     }
 
     /// All of a step's values, once the steps before it have run.
@@ -87,8 +91,12 @@ impl Env {
                 rows.len()
             ));
         }
-        let row = rows.pop().unwrap_or_default();
-        self.slots[slot] = Ok(match (&step.turn, &self.slots[slot]) {
+        self.bind(slot, &step.turn, rows.pop().unwrap_or_default());
+        Ok(())
+    }
+
+    pub(super) fn bind(&mut self, slot: usize, turn: &Turn, row: Value) {
+        self.slots[slot] = Ok(match (turn, &self.slots[slot]) {
             (Some((index, _)), Ok(Value::List(all))) => all
                 .iter()
                 .enumerate()
@@ -97,17 +105,11 @@ impl Env {
                 .collect(),
             _ => row,
         });
-        Ok(())
     }
 
-    /// The action's `result`, once every step has run.
-    pub fn result(&mut self, passed: &Passed<'_>) -> Result<Option<Value>, EvalError> {
-        passed
-            .action()
-            .result
-            .as_ref()
-            .map(|result| self.evaluator(&None).value(result))
-            .transpose()
+    /// The action's `result`, once every effect has been made.
+    pub fn result(&mut self, action: &Action) -> Result<Option<Value>, EvalError> {
+        action.result.as_ref().map(|result| self.evaluator(&None).value(result)).transpose()
     }
 
     fn param(&mut self, param: &Param, turn: &Turn) -> Result<Value, EvalError> {

@@ -138,6 +138,7 @@ mod tests {
     #[test]
     fn args() {
         let amount = prop_oneof![
+            "[1-9][0-9]?\\.[0-9]{2}",
             "-?[0-9]{1,3}(\\.[0-9]{1,3})?(e-?[0-9]{1,2})?",
             "\"[0-9]{1,2}\\.[0-9]{0,3}\"",
             "[a-zN\\[\\]{}\"]{0,4}"
@@ -157,7 +158,7 @@ mod tests {
             ][..],
         );
         holds(
-            ("[a-zA0-9é]{0,9}", amount, extra).prop_map(|(id, amount, extra)| {
+            ("[a-z0-9]{1,8}|[a-zA0-9é]{0,9}", amount, extra).prop_map(|(id, amount, extra)| {
                 format!(r#"{{"id": "{id}", "amount": {amount}{extra}}}"#)
             }),
             super::args,

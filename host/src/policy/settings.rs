@@ -2,21 +2,30 @@
 
 use std::time::Duration;
 
-use crate::value::{Text, Value};
+use indexmap::IndexMap;
+
+use crate::value::{Service, Setting, Text, Value};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub agent: Agent,
     pub database: Database,
     pub limits: Limits,
+    pub services: IndexMap<Text, Service>,
+    pub model: Option<Model>,
+    pub reviewers: IndexMap<Text, Reviewer>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Agent {
+    /// Tells apart the holds, outbox, keys and sessions of manifests that share a database.
+    pub name: Text,
     pub component: Option<String>,
     pub sha256: Option<String>,
     /// The menu, if it is narrower than all the actions.
     pub actions: Option<Vec<Text>>,
+    /// Whether it may use `[model]`.
+    pub model: bool,
     /// Whether the inert WASI interfaces may be imported.
     pub wasi: bool,
     pub config: Value,
@@ -24,16 +33,48 @@ pub(crate) struct Agent {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Database {
-    pub url: Url,
-    pub read_url: Option<Url>,
+    pub url: Setting,
+    pub read_url: Option<Setting>,
     pub setup: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Url {
-    Literal(String),
-    /// The name of the environment variable that holds it.
-    Env(String),
+pub(crate) struct Reviewer {
+    pub component: String,
+    pub sha256: Option<String>,
+    /// Whether it may use `[model]`.
+    pub model: bool,
+    pub config: Value,
+}
+
+/// See `[model]` in docs/manifest.md.
+#[derive(Clone, Debug)]
+pub(crate) struct Model {
+    pub source: ModelSource,
+    pub name: String,
+    pub tools: Tools,
+    /// For one reply.
+    pub max_tokens: u64,
+    /// Fields of the request that the author sets, such as `temperature`.
+    pub params: Value,
+    /// For one run.
+    pub calls: u64,
+    pub tokens: u64,
+    pub retries: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum ModelSource {
+    Endpoint(Service),
+    /// A file of recorded replies.
+    Script(String),
+}
+
+/// How a model is made to call tools.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tools {
+    Native,
+    JsonSchema,
 }
 
 /// See `[limits]` in docs/manifest.md.

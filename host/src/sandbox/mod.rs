@@ -14,12 +14,12 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::{ComponentExportIndex, HasSelf, InstancePre, Linker};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 pub use self::allowlist::ImportClass;
 pub(crate) use self::binary::Binary;
-use self::imports::{Agent, AgentPre, State};
+use self::imports::{Agent, State};
 pub(crate) use self::imports::{Answer, Imports, Read, Stopped};
 use self::limiter::Exceeded;
 use crate::value::clip;
@@ -33,6 +33,13 @@ pub(crate) struct Limits {
     pub log: usize,
     pub message: usize,
     pub concurrency: usize,
+}
+
+/// Which world of the WIT a component is of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum World {
+    Agent,
+    Reviewer,
 }
 
 /// All that a guest can learn of the outside, other than through its imports.
@@ -51,9 +58,10 @@ pub(crate) enum Ending {
     Limit(String),
 }
 
-/// A compiled and linked agent.
+/// A compiled and linked component.
 pub(crate) struct Sandbox {
-    agent: AgentPre<State>,
+    linked: InstancePre<State>,
+    entry: ComponentExportIndex,
     limits: Limits,
     /// One permit for each place in the pool.
     places: Semaphore,
@@ -62,8 +70,17 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// Blocks while it compiles. The error is a sentence about the component.
-    pub fn load(binary: &Binary, wasi: bool, limits: Limits) -> Result<Self, String> {
+    pub fn load(binary: &Binary, world: World, wasi: bool, limits: Limits) -> Result<Self, String> {
         binary.admit(wasi)?;
+        let (name, export) = match world {
+            World::Agent => ("agent", "run"),
+            World::Reviewer => ("reviewer", "review"),
+        };
+        let proposes =
+            binary.imports.iter().any(|import| import.class(wasi) == Ok(ImportClass::Propose));
+        if proposes && world == World::Reviewer {
+            return Err("it imports proviso:agent/gate, and a reviewer may not propose".to_owned());
+        }
         let engine = engine::start(limits.concurrency)
             .map_err(|error| format!("the Wasm engine did not start: {error:#}"))?;
         let component = cache::compile(&engine, binary)
@@ -72,12 +89,17 @@ impl Sandbox {
             let mut linker = Linker::new(&engine);
             Agent::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
             wasi::link(&mut linker, &binary.imports)?;
-            AgentPre::new(linker.instantiate_pre(&component)?)
+            let entry = component.get_export_index(None, export);
+            let entry =
+                entry.ok_or_else(|| wasmtime::format_err!("it does not export `{export}`"))?;
+            wasmtime::Result::<_>::Ok((linker.instantiate_pre(&component)?, entry))
         };
-        let agent = link()
-            .map_err(|error| format!("it does not fit the world proviso:agent/agent: {error:#}"))?;
+        let (linked, entry) = link().map_err(|error| {
+            format!("it does not fit the world proviso:agent/{name}: {error:#}")
+        })?;
         Ok(Self {
-            agent,
+            linked,
+            entry,
             limits,
             places: Semaphore::new(limits.concurrency),
             sha256: binary.sha256.clone(),
@@ -86,11 +108,12 @@ impl Sandbox {
 
     pub async fn run(&self, start: Start, imports: Box<dyn Imports>) -> Ending {
         let _place = self.places.acquire().await;
-        let mut store = Store::new(self.agent.engine(), State::new(&start, imports, self.limits));
+        let mut store = Store::new(self.linked.engine(), State::new(&start, imports, self.limits));
         let call = async {
             self.confine(&mut store)?;
-            let agent = self.agent.instantiate_async(&mut store).await?;
-            agent.call_run(&mut store, &start.request).await
+            let instance = self.linked.instantiate_async(&mut store).await?;
+            let entry = instance.get_typed_func::<(&str,), (Answer,)>(&mut store, self.entry)?;
+            Ok(entry.call_async(&mut store, (&start.request,)).await?.0)
         };
         // The epoch callback stops a guest that computes, and this stops one that waits.
         let result = tokio::time::timeout(self.limits.time, call)

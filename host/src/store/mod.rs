@@ -157,7 +157,8 @@ impl Reader {
 }
 
 /// The only handle that can change the database.
-pub(crate) struct Writer(sqlite::Committer);
+#[derive(Clone)]
+pub(crate) struct Writer(Arc<sqlite::Committer>);
 
 impl Writer {
     /// Creates Proviso's tables if they are not there. Blocks. No effect will write a `sealed`
@@ -168,7 +169,7 @@ impl Writer {
         if tables::format(&mut sqlite)? < tables::FORMAT {
             sqlite.transaction(|sqlite| tables::migrate(sqlite))?;
         }
-        sqlite::Committer::start(sqlite, location).map(Self)
+        sqlite::Committer::start(sqlite, location).map(Arc::new).map(Self)
     }
 
     /// Runs `job` in a transaction, and answers once that is durable. The job may be run again

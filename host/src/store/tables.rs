@@ -22,6 +22,17 @@ const MIGRATIONS: &[&[&str]] = &[&[
         key TEXT NOT NULL, at BIGINT NOT NULL, proposal TEXT NOT NULL, amount TEXT NOT NULL,
         PRIMARY KEY (key, at, proposal)
     ) WITHOUT ROWID",
+    "CREATE TABLE proviso_once (key TEXT PRIMARY KEY, proposal TEXT NOT NULL, caller TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE proviso_holds (id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires BIGINT NOT NULL, body TEXT NOT NULL)",
+    "CREATE INDEX proviso_holds_by_expiry ON proviso_holds (expires)",
+    "CREATE TABLE proviso_outbox (
+        id TEXT PRIMARY KEY, agent TEXT NOT NULL, state TEXT NOT NULL, due BIGINT NOT NULL, body TEXT NOT NULL
+    )",
+    "CREATE TABLE proviso_keys (
+        agent TEXT NOT NULL, key TEXT NOT NULL, binding TEXT NOT NULL, run TEXT NOT NULL,
+        holder TEXT NOT NULL, lease BIGINT NOT NULL, PRIMARY KEY (agent, key)
+    ) WITHOUT ROWID",
+    "CREATE TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (session, run)) WITHOUT ROWID",
 ]];
 
 pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;

@@ -2,6 +2,7 @@
 
 mod column;
 mod decimal;
+mod http;
 mod json;
 mod suggest;
 pub(crate) mod time;
@@ -20,6 +21,7 @@ pub(crate) use column::{
     Access, Column, Described, Footprint, SqlProblem, Statement, Stored, Touch, Touched,
 };
 pub(crate) use decimal::{Decimal, DecimalError, Rounding};
+pub(crate) use http::{Body, Outgoing, Response, Service, Setting};
 pub(crate) use json::{Json, clip};
 pub(crate) use suggest::suggest;
 pub(crate) use types::Type;

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Record, Text, Value};
+use serde_json::value::RawValue;
+
+use super::{Decimal, Json, Record, Text, Value, time};
 
 /// Any value may also be null: SQL columns and optional args make that unknowable at load.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +80,49 @@ impl Type {
     pub fn field(&self, name: &str) -> Option<&Type> {
         let Self::Record(fields) = self else { return None };
         fields.iter().find_map(|(field, ty)| (&**field == name).then_some(ty))
+    }
+
+    /// Reads JSON as a value of this type. A field that is missing is null, and one that the type
+    /// does not have is left out. The error says where, and quotes nothing.
+    pub fn read(&self, path: &str, text: &str) -> Result<Value, String> {
+        let json = Json::parse(text).map_err(|_| format!("{path} is not sound JSON"))?;
+        let value = match (self, &json) {
+            (_, Json::Null) => Some(Value::Null),
+            (Self::Json, _) => {
+                RawValue::from_string(text.to_owned()).ok().map(|raw| Value::Json(raw.into()))
+            }
+            (Self::Bool, Json::Bool(value)) => Some(Value::Bool(*value)),
+            (Self::Int, Json::Number(digits)) => {
+                digits.parse().and_then(Decimal::to_int).ok().map(Value::Int)
+            }
+            (Self::Decimal, Json::Number(digits)) => digits.parse().ok().map(Value::Decimal),
+            (Self::Decimal, Json::String(digits)) => digits.parse().ok().map(Value::Decimal),
+            (Self::String, Json::String(text)) => Some(text.as_str().into()),
+            (Self::Enum(members), Json::String(text)) => {
+                members.iter().find(|member| ***member == **text).cloned().map(Value::String)
+            }
+            (Self::Date, Json::String(text)) => time::date(text).map(Value::Date),
+            (Self::Timestamp, Json::String(text)) => time::timestamp(text).map(Value::Timestamp),
+            (Self::Duration, Json::String(text)) => time::duration(text).map(Value::Duration),
+            (Self::List(ty), Json::Array(items)) => {
+                let path = format!("an item of {path}");
+                Some(
+                    items
+                        .iter()
+                        .map(|item| ty.read(&path, item.get()))
+                        .collect::<Result<_, _>>()?,
+                )
+            }
+            (Self::Record(fields), Json::Object(given)) => {
+                let values = fields.iter().map(|(name, ty)| {
+                    let text = given.get(&**name).map_or("null", |raw| raw.get());
+                    Ok((name.clone(), ty.read(&format!("{path}.{name}"), text)?))
+                });
+                Some(Value::Record(values.collect::<Result<_, String>>()?))
+            }
+            _ => None,
+        };
+        value.ok_or_else(|| format!("{path} should be {self}, but it is {}", json.kind()))
     }
 
     /// Turns the ints of `value` into decimals wherever this type has decimals. Without it, `/`

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::mocks::{Canned, Expected};
 use crate::gate::{Outcome, Stage};
 use crate::host::Status;
 use crate::value::time;
@@ -18,11 +19,36 @@ pub(crate) struct Case {
     pub(super) setup: Vec<String>,
     pub(super) steps: Vec<Step>,
     pub(super) assert: Vec<Assertion>,
+    pub(super) services: BTreeMap<String, Vec<Canned>>,
+    /// Every request that is not a GET, in order.
+    pub(super) sent: Option<Vec<Expected>>,
 }
 
 pub(super) enum Step {
     Propose(Propose),
     Run(RunAgent),
+    Decide(Decide),
+    Sql(Change),
+}
+
+/// A person's word on the case's nth proposal.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Decide {
+    pub approve: Option<usize>,
+    pub deny: Option<usize>,
+    pub expect: Outcome,
+    pub stage: Option<Stage>,
+    pub check: Option<String>,
+    pub reason: Option<String>,
+    pub result: Option<Json>,
+}
+
+/// What the rest of the world does between two steps.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    pub sql: String,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +93,9 @@ struct Written<'a> {
     steps: Vec<&'a RawValue>,
     #[serde(default)]
     assert: Vec<Assertion>,
+    #[serde(default)]
+    services: BTreeMap<String, Vec<Canned>>,
+    sent: Option<Vec<Expected>>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +107,7 @@ enum Setup {
 
 impl Case {
     pub(super) fn parse(line: &str, number: usize) -> Result<Self, String> {
-        let Written { name, caller, now, setup, steps, assert } = parse(line)?;
+        let Written { name, caller, now, setup, steps, assert, services, sent } = parse(line)?;
         if steps.is_empty() && assert.is_empty() {
             return Err("the case has no step and no assertion, so it cannot fail".to_owned());
         }
@@ -101,7 +130,26 @@ impl Case {
             },
             steps: steps.collect::<Result<_, _>>()?,
             assert,
+            services,
+            sent,
         })
+    }
+}
+
+impl Decide {
+    /// What it expects, in the form that a proposal's step has.
+    pub fn expectation(&self) -> Propose {
+        let Self { expect, stage, check, reason, result, .. } = self;
+        let (check, reason, result) = (check.clone(), reason.clone(), result.clone());
+        Propose {
+            action: String::new(),
+            args: None,
+            expect: *expect,
+            stage: *stage,
+            check,
+            reason,
+            result,
+        }
     }
 }
 
@@ -109,6 +157,10 @@ impl Step {
     fn parse(text: &str) -> Result<Self, String> {
         match parse::<BTreeMap<String, &RawValue>>(text)? {
             keys if keys.contains_key("input") => parse(text).map(Self::Run),
+            keys if keys.contains_key("sql") => parse(text).map(Self::Sql),
+            keys if keys.contains_key("approve") != keys.contains_key("deny") => {
+                parse(text).map(Self::Decide)
+            }
             _ => parse(text).map(Self::Propose),
         }
     }

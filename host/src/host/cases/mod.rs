@@ -2,21 +2,24 @@
 
 mod case;
 mod expect;
+mod mocks;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::case::{Case, Step};
-use super::agent::Agent;
+use self::mocks::Mocks;
+use super::guests::Guests;
 use super::project::{off_runtime, timeouts};
 use super::{Error, Host, Project, Request, Source, files};
+use crate::gate::Approver;
 use crate::policy::Policy;
 use crate::store::{Location, Reader};
 use crate::value::to_json_text;
 
 pub(crate) struct Suite {
     policy: Arc<Policy>,
-    agent: Arc<Agent>,
+    guests: Guests,
     /// The database after `setup`, which each case gets a copy of.
     template: Location,
     pub cases: Vec<Case>,
@@ -27,9 +30,9 @@ impl Suite {
     pub async fn load(source: Source, file: Option<PathBuf>) -> Result<Self, Error> {
         Project::with(source, |project| {
             let file = file.unwrap_or_else(|| project.folder.join("cases.jsonl"));
-            let (template, agent) = (project.scratch()?, Arc::new(project.agent()));
+            let (template, guests) = (project.scratch()?, project.guests()?);
             let (policy, _) = project.check(Location::scratch(Some(&template), &[])?)?;
-            Ok(Self { policy, agent, template, cases: read_cases(&file).map_err(Error::input)? })
+            Ok(Self { policy, guests, template, cases: read_cases(&file).map_err(Error::input)? })
         })
         .await
     }
@@ -40,35 +43,34 @@ impl Suite {
     }
 
     async fn try_run(&self, case: &Case) -> Result<Vec<String>, Error> {
-        let (policy, agent, template) =
-            (self.policy.clone(), self.agent.clone(), self.template.clone());
+        let (policy, guests, template) =
+            (self.policy.clone(), self.guests.clone(), self.template.clone());
         let setup: Vec<_> =
             case.setup.iter().map(|sql| ("setup".to_owned(), sql.clone())).collect();
+        if let Some(stray) =
+            case.services.keys().find(|name| !policy.settings.services.contains_key(name.as_str()))
+        {
+            return Ok(vec![format!("the manifest has no service `{stray}`")]);
+        }
+        let mocks = Mocks::new(case.services.clone());
+        let transport = mocks.transport();
         let host = off_runtime(move || {
             let location = Location::scratch(Some(&template), &setup)?;
             let reader = Reader::open(location.clone(), timeouts(&policy.settings))?;
-            Host::assemble(policy, reader, location, agent)
+            Host::assemble(policy, reader, Some(location), guests, Some(transport))
         });
         let host = host.await?;
 
-        let mut failures = Vec::new();
+        let (mut failures, mut ids) = (Vec::new(), Vec::new());
         for (step, number) in case.steps.iter().zip(1..) {
-            let found = match step {
-                Step::Propose(step) => {
-                    let line = format!(
-                        r#"{{"action":{},"args":{}}}"#,
-                        to_json_text(&step.action),
-                        step.args.as_ref().map_or("{}", |args| args.get())
-                    );
-                    expect::proposal(step, &host.apply(case.request(""), &line).await?)
-                }
-                Step::Run(step) => expect::run(step, &host.run(case.request(&step.input)).await?),
-            };
+            let found = case.take(step, &host, &mut ids).await;
+            let found = found.map_err(|error| Error::input(format!("step {number}: {error}")))?;
             failures.extend(found.into_iter().map(|failure| format!("step {number}: {failure}")));
         }
+        failures.extend(mocks.failures(case.sent.as_deref()));
         for assertion in &case.assert {
             let sql = assertion.sql.clone();
-            let rows = host.0.reader.read(move |connection| connection.own(&sql, &[])).await;
+            let rows = host.0.gate.reader.read(move |connection| connection.own(&sql, &[])).await;
             let failure = rows.map_or_else(
                 |error| Some(error.to_string()),
                 |rows| expect::rows(&assertion.rows, &rows),
@@ -80,12 +82,52 @@ impl Suite {
 }
 
 impl Case {
+    /// `ids` are those of the case's proposals so far.
+    async fn take(
+        &self,
+        step: &Step,
+        host: &Host,
+        ids: &mut Vec<String>,
+    ) -> Result<Vec<String>, Error> {
+        let (run, failures) = match step {
+            Step::Propose(step) => {
+                let args = step.args.as_ref().map_or("{}", |args| args.get());
+                let line = format!(r#"{{"action":{},"args":{args}}}"#, to_json_text(&step.action));
+                let run = host.apply(self.request(""), &line).await?;
+                let found = run.proposals.iter().flat_map(|found| expect::proposal(step, found));
+                let failures = found.chain(run.error.clone()).collect();
+                (run, failures)
+            }
+            Step::Run(step) => {
+                let run = host.run(self.request(&step.input)).await?;
+                let failures = expect::run(step, &run);
+                (run, failures)
+            }
+            Step::Decide(step) => {
+                let number = step.approve.or(step.deny).unwrap_or(0);
+                let id = ids.get(number.wrapping_sub(1));
+                let id = id.ok_or_else(|| {
+                    Error::input(format!("the case has no proposal {number} yet"))
+                })?;
+                let approver = Approver { now: self.now, ..Approver::new("the test's approver") };
+                let decided = match step.approve {
+                    Some(_) => host.approve(id, approver).await,
+                    None => host.deny(id, approver).await,
+                };
+                return Ok(expect::proposal(&step.expectation(), &decided?));
+            }
+            Step::Sql(change) => {
+                let sql = change.sql.clone();
+                host.0.gate.writer()?.write(move |connection| connection.own(&sql, &[])).await?;
+                return Ok(Vec::new());
+            }
+        };
+        ids.extend(run.proposals.into_iter().map(|proposal| proposal.id));
+        Ok(failures)
+    }
+
     fn request(&self, input: &str) -> Request {
-        let mut request =
-            self.caller.iter().fold(Request::new(input), |request, (field, value)| match value {
-                serde_json::Value::String(text) => request.caller(field, text),
-                other => request.caller(field, other),
-            });
+        let mut request = Request::new(input).callers(&self.caller);
         request.now = self.now.map(Ok);
         request
     }

@@ -1,12 +1,20 @@
 //! Loading queries, actions and effects.
 
+use std::time::Duration;
+
+use super::diagnostic::Span;
 use super::document::{Node, identifier};
 use super::names::Names;
 use super::{Loader, Result, args};
-use crate::policy::{Action, Effect, Query, Rules};
-use crate::value::{Access, Type};
+use crate::policy::{Action, Call, Effect, Query};
+use crate::value::{Access, Text, Type, suggest};
 
-pub(super) const EFFECT_KEYS: &[&str] = &["sql", "rows", "name", "types", "each", "when"];
+const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
+
+enum AnyEffect {
+    Sql(Effect),
+    Http(Call),
+}
 
 impl<'a> Loader<'a> {
     pub(super) fn query(&mut self, node: &'a Node) -> Result<Query> {
@@ -18,35 +26,85 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
-        node.only(&["about", "args", "use", "facts", "checks", "budgets", "effects", "result"])?;
+        node.only(&[
+            "about", "args", "use", "facts", "checks", "once_per", "budgets", "review", "hold_if",
+            "hold_for", "effects", "result",
+        ])?;
         let args = args::fields(node, "args", &self.types)?;
+        let review = node.list("review")?.iter().map(|name| self.defined("reviewers", name));
+        let review = review.map(|found| Ok(found?.key.clone())).collect::<Result<_>>()?;
         let mut names = Names::new(self, node, &args);
         let checks = names.checks()?;
         let budgets = names.budgets(&checks)?;
-        let effects = node
-            .list("effects")?
-            .iter()
-            .map(|entry| match names.used_in_place(entry, "effects")? {
-                Some(shared) => names.shared("effects", shared, Names::effect),
-                None => names.effect(entry),
-            })
-            .collect::<Result<_>>()?;
+        let once_per = node.read("once_per", |key| names.expr(key, None))?;
+        let hold_if = node.read("hold_if", |test| names.typed(test, None, &Type::Bool))?;
+        let (effects, calls) = names.effects()?;
         let result = node.read("result", |result| names.late_expr(result, None))?;
-        let rules = Rules { slots: names.slot_count(), facts: names.facts, checks };
         Ok(Action {
             about: node.read("about", Node::owned)?,
+            rules: names.into_rules(checks),
             args,
-            rules,
             budgets,
+            once_per,
+            hold_if,
+            hold_for: node.read("hold_for", Node::duration)?.unwrap_or(HOLD_FOR),
+            review,
             effects,
+            calls,
             result,
+        })
+    }
+
+    /// The entry of a top-level table that a string names.
+    pub(super) fn defined(&self, table: &str, name: &Node) -> Result<&'a Node> {
+        let (wanted, known) = (name.string()?, self.root.section(table)?.collect::<Vec<_>>());
+        known.iter().find(|node| &*node.key == wanted).copied().ok_or_else(|| {
+            name.error(format!("there is no `[{table}.{wanted}]`"))
+                .help(suggest(wanted, known.iter().map(|node| &node.key)))
         })
     }
 }
 
 impl Names<'_, '_> {
+    fn effects(&mut self) -> Result<(Vec<Effect>, Vec<Call>)> {
+        let (mut effects, mut calls, mut named) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in self.owner.list("effects")? {
+            let shared = self.used_in_place(entry, "effects")?;
+            let loaded = match shared {
+                Some(shared) => self.shared("effects", shared, Self::any_effect),
+                None => self.any_effect(entry),
+            };
+            match loaded? {
+                AnyEffect::Sql(effect) if calls.is_empty() => effects.push(effect),
+                AnyEffect::Sql(_) => {
+                    let help = "move it up, or make it the `on_success` of the request".to_owned();
+                    let error = entry.error("SQL effects are committed before any request is sent");
+                    return Err(error.help(help));
+                }
+                AnyEffect::Http(call) => {
+                    named.push(shared.unwrap_or(entry).get("name"));
+                    calls.push(call);
+                }
+            }
+        }
+        // Every request is fixed before the first is sent, so only `result` can read these.
+        for (call, name) in calls.iter_mut().zip(named) {
+            let (ty, many) = (call.returns.clone(), call.repeat.each.is_some());
+            call.slot = name.map(|name| self.name_effect(name, ty, many)).transpose()?;
+        }
+        Ok((effects, calls))
+    }
+
+    fn any_effect(&mut self, node: &Node) -> Result<AnyEffect> {
+        match &*node.only(super::calls::ANY_EFFECT_KEYS)?.one_of(&["sql", "service"])?.key {
+            "sql" => self.effect(node).map(AnyEffect::Sql),
+            _ => self.call(node).map(AnyEffect::Http),
+        }
+    }
+
     fn effect(&mut self, node: &Node) -> Result<Effect> {
-        let (repeat, item) = self.repeat(node.only(EFFECT_KEYS)?)?;
+        let (repeat, item) =
+            self.repeat(node.only(&["sql", "rows", "name", "types", "each", "when"])?)?;
         let (sql, row) = self.sql(node, node.need("sql")?, Access::Write, item.as_ref())?;
         let rows = node.read("rows", |rows| self.typed(rows, item.as_ref(), &Type::Int))?;
         let slot = node.read("name", |name| {
@@ -54,18 +112,23 @@ impl Names<'_, '_> {
                 let help = "end the statement with `RETURNING` and the columns to bind".to_owned();
                 return Err(name.error("this effect returns no row to give a name to").help(help));
             }
-            let text = identifier(name.string()?, &name.span)?;
-            // A shared fact of this name would otherwise clash only if something read it first.
-            self.bring(&text)?;
-            self.declare(text, &name.span, if item.is_some() { Type::list(row) } else { row })
+            self.name_effect(name, row, item.is_some())
         })?;
-        self.effect_slots.extend(slot);
-        Ok(Effect {
-            name: node.read("name", Node::string)?.map(Into::into),
-            slot,
-            repeat,
-            sql,
-            rows,
-        })
+        let name = node.read("name", Node::string)?.map(Into::into);
+        Ok(Effect { name, slot, repeat, sql, rows })
+    }
+
+    fn name_effect(&mut self, name: &Node, ty: Type, many: bool) -> Result<usize> {
+        let text = identifier(name.string()?, &name.span)?;
+        self.declare_late(text, &name.span, if many { Type::list(ty) } else { ty })
+    }
+
+    /// Declares a name that has no value until an effect has been made.
+    pub(super) fn declare_late(&mut self, name: Text, at: &Span, ty: Type) -> Result<usize> {
+        // A shared fact of this name would otherwise clash only if something read it first.
+        self.bring(&name)?;
+        let slot = self.declare(name, at, ty)?;
+        self.effect_slots.push(slot);
+        Ok(slot)
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
 }
 
 /// Either the name of a type, or a table.
-fn schema(node: &Node, types: &Named) -> Result<Schema> {
+pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
     let is_table = matches!(node.item, Item::Table(_));
     let named = if is_table { node.get("type") } else { Some(node) };
     let implied = [("enum", "enum"), ("of", "list"), ("fields", "object")]

@@ -4,11 +4,13 @@
 mod action;
 mod args;
 mod budgets;
+mod calls;
 mod decimals_in_sql;
 mod diagnostic;
 mod document;
 mod include;
 mod names;
+mod outside;
 mod reports;
 mod rules;
 mod seals;
@@ -44,7 +46,7 @@ const SHARED: [(&str, &[&str]); 4] = [
     ("facts", rules::FACT_KEYS),
     ("checks", rules::CHECK_KEYS),
     ("budgets", budgets::KEYS),
-    ("effects", action::EFFECT_KEYS),
+    ("effects", calls::ANY_EFFECT_KEYS),
 ];
 
 /// What any file of a manifest may define.
@@ -52,7 +54,17 @@ const DEFINITIONS: &[&str] =
     &["consts", "types", "queries", "reports", "actions", "facts", "checks", "budgets", "effects"];
 
 /// What only its main file may.
-const SETTINGS: &[&str] = &["format", "include", "agent", "database", "caller", "limits"];
+const SETTINGS: &[&str] = &[
+    "format",
+    "include",
+    "agent",
+    "database",
+    "caller",
+    "limits",
+    "services",
+    "model",
+    "reviewers",
+];
 
 /// A manifest whose syntax and settings are sound.
 pub(crate) struct Manifest {

@@ -7,7 +7,7 @@ use super::document::{Item, Node};
 use super::{Loader, Result};
 use crate::expr::{Expr, Piece, Problem, Scope, Syntax, split_template};
 use crate::policy::env::built_in_types;
-use crate::policy::{Fact, Part, Repeat, Schema, Template};
+use crate::policy::{Check, Fact, Part, Repeat, Rules, Schema, Template};
 use crate::value::{Text, Type, Value, suggest};
 
 pub(super) struct Names<'l, 'a> {
@@ -53,8 +53,13 @@ impl<'l, 'a> Names<'l, 'a> {
         Self { has_facts: false, ..self }
     }
 
-    pub fn slot_count(&self) -> usize {
-        self.slots.len()
+    pub fn into_rules(self, checks: Vec<Check>) -> Rules {
+        Rules { slots: self.slots, facts: self.facts, checks }
+    }
+
+    /// Takes a name out of scope. Its slot stays, under a name that no expression can write.
+    pub fn retire(&mut self, slot: usize) {
+        self.slots[slot].0 = format!("{} {slot}", self.slots[slot].0).into();
     }
 
     /// Gives `name` the next slot.

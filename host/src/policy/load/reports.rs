@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::document::{Item, Node};
 use super::names::{Names, mistyped};
 use super::{Loader, Result, args};
-use crate::policy::{Kind, Report, Rules, Source};
+use crate::policy::{Kind, Report, Source};
 use crate::value::{Type, suggest};
 
 impl<'a> Loader<'a> {
@@ -24,7 +24,7 @@ impl<'a> Loader<'a> {
                 .key_span
                 .error("a report cannot have a fact called `passed`: that is its own verdict"));
         }
-        let rules = Rules { slots: names.slot_count(), facts: names.facts, checks };
+        let rules = names.into_rules(checks);
         Ok(Arc::new(Report { about: node.read("about", Node::owned)?, args, rules }))
     }
 }

@@ -6,8 +6,9 @@ use super::names::Names;
 use crate::policy::{Check, Fact, Select, Source};
 use crate::value::{Access, Text, Type, suggest};
 
-pub(super) const FACT_KEYS: &[&str] =
-    &["one", "many", "value", "report", "args", "types", "each", "when"];
+pub(super) const FACT_KEYS: &[&str] = &[
+    "one", "many", "value", "report", "get", "service", "returns", "args", "types", "each", "when",
+];
 pub(super) const CHECK_KEYS: &[&str] =
     &["id", "require", "reason", "rule", "sealed", "each", "when"];
 
@@ -94,7 +95,12 @@ impl<'a> Names<'_, 'a> {
 
     pub(super) fn fact(&mut self, node: &Node) -> Result<Fact> {
         let (repeat, item) = self.repeat(node.only(FACT_KEYS)?)?;
-        let (source, ty) = match node.one_of(&["one", "many", "value", "report"])? {
+        let (source, ty) = match node.one_of(&["one", "many", "value", "report", "get"])? {
+            path if &*path.key == "get" => {
+                node.only(&["get", "service", "returns", "each", "when"])?;
+                let ty = super::args::schema(node.need("returns")?, &self.loader.types)?.ty();
+                (Source::Get(self.request(node, "GET", path, item.as_ref())?, ty.clone()), ty)
+            }
             report if &*report.key == "report" => self.report_fact(
                 node.only(&["report", "args", "each", "when"])?,
                 report,

@@ -54,6 +54,13 @@ impl Seal<'_> {
         let what = &self.what;
         let step =
             |touch: &Touch| touch.via.as_ref().map(|via| format!("{via} → ")).unwrap_or_default();
+        if let Some(fact) = self.facts.iter().find(|fact| fact.get().is_some()) {
+            let error = self
+                .at
+                .key_span
+                .error(format!("{what} is sealed, but what it reads cannot be shown"));
+            return Err(error.note(format!("fact `{}` comes from a service", fact.name)));
+        }
         for (fact, sql) in self.facts.iter().filter_map(|fact| Some((&fact.name, fact.sql()?))) {
             if sql.footprint.opaque {
                 let error = self
@@ -67,10 +74,9 @@ impl Seal<'_> {
             for (table, read) in &sql.footprint.reads {
                 sealed.insert(table.clone());
                 for (name, action) in actions {
-                    let mut writes =
-                        action.effects.iter().enumerate().filter_map(|(at, effect)| {
-                            Some((at, effect.sql.footprint.writes.get(table)?))
-                        });
+                    let mut writes = action.statements().filter_map(|(at, effect)| {
+                        Some((at, effect.sql.footprint.writes.get(table)?))
+                    });
                     let Some((at, write)) = writes.next() else { continue };
                     let effect = &root.need("actions")?.need(name)?.list("effects")?[at];
                     return Err(effect

@@ -1,32 +1,72 @@
-//! Reading `[agent]`, `[database]` and `[limits]`.
+//! Reading the tables that configure the host.
 
-use super::Result;
 use super::document::{Item, Node};
-use crate::policy::settings::{Agent, Database, Limits, Settings, Url};
-use crate::value::{Record, Text, Value, suggest};
+use super::{Result, outside};
+use crate::policy::settings::{Agent, Database, Limits, Reviewer, Settings};
+use crate::value::{Record, Setting, Text, Value, suggest};
 
 pub(super) fn settings(root: &Node) -> Result<Settings> {
-    let mut settings = Settings {
-        agent: Agent {
-            component: None,
-            sha256: None,
-            actions: None,
-            wasi: true,
-            config: Value::Record(Record::default()),
-        },
+    let services =
+        root.section("services")?.map(|node| Ok((node.name()?, outside::service(node)?)));
+    let reviewers =
+        root.section("reviewers")?.map(|node| Ok((node.name()?, reviewer(node, root)?)));
+    let absent = Node { item: Item::Table(Default::default()), ..root.need("format")?.clone() };
+    Ok(Settings {
+        agent: agent(root.get("agent").unwrap_or(&absent), root)?,
         database: database(root.need("database")?)?,
         limits: root.read("limits", limits)?.unwrap_or_default(),
-    };
-    root.read("agent", |node| agent(node, root, &mut settings.agent))?;
-    Ok(settings)
+        services: services.collect::<Result<_>>()?,
+        model: root.read("model", outside::model)?,
+        reviewers: reviewers.collect::<Result<_>>()?,
+    })
 }
 
-fn agent(node: &Node, root: &Node, agent: &mut Agent) -> Result<()> {
-    node.only(&["component", "sha256", "actions", "wasi", "config"])?;
-    agent.component = node.read("component", Node::owned)?;
-    agent.sha256 = node.read("sha256", |pin| match hex::decode(pin.string()?) {
+/// A string, or `{ env = "NAME" }`.
+pub(super) fn setting(node: &Node) -> Result<Setting> {
+    match &node.item {
+        Item::Table(_) => {
+            let name = node.only(&["env"])?.need("env")?.owned()?;
+            Ok(Setting::Env { name, prefix: String::new() })
+        }
+        _ => node.owned().map(Setting::Literal),
+    }
+}
+
+/// The table at `key`, whatever it holds. It is empty if the key is not there.
+pub(super) fn table(owner: &Node, key: &str) -> Result<Value> {
+    let table = owner.read(key, |table| table.entries().and_then(|_| table.constant()))?;
+    Ok(table.map_or(Value::Record(Record::default()), |(value, _)| value))
+}
+
+fn pin(node: &Node) -> Result<String> {
+    match hex::decode(node.string()?) {
         Ok(bytes) if bytes.len() == 32 => Ok(hex::encode(bytes)),
-        _ => Err(pin.wanted("64 hexadecimal digits")),
+        _ => Err(node.wanted("64 hexadecimal digits")),
+    }
+}
+
+fn reviewer(node: &Node, root: &Node) -> Result<Reviewer> {
+    let model = node.only(&["component", "sha256", "model", "config"])?.flag("model")?;
+    if model && root.get("model").is_none() {
+        return Err(node.need("model")?.error("the manifest has no `[model]`"));
+    }
+    Ok(Reviewer {
+        component: node.need("component")?.owned()?,
+        sha256: node.read("sha256", pin)?,
+        model,
+        config: table(node, "config")?,
+    })
+}
+
+fn agent(node: &Node, root: &Node) -> Result<Agent> {
+    node.only(&["name", "component", "sha256", "actions", "model", "wasi", "config"])?;
+    let name = node.read("name", |name| match name.string()? {
+        text if (1..=64).contains(&text.len())
+            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)) =>
+        {
+            Ok(text)
+        }
+        _ => Err(name.wanted("at most 64 ASCII letters, digits, `-` and `_`")),
     })?;
     let defined: Vec<&Text> = root.section("actions")?.map(|action| &action.key).collect();
     let action = |item: &Node| {
@@ -37,32 +77,32 @@ fn agent(node: &Node, root: &Node, agent: &mut Agent) -> Result<()> {
             item.error(format!("there is no action `{name}`")).help(suggest(name, &defined))
         })
     };
-    agent.actions = node.read("actions", |menu| menu.array()?.iter().map(action).collect())?;
+    let actions = node.read("actions", |menu| menu.array()?.iter().map(action).collect())?;
     let wasi = node.read("wasi", |wasi| match wasi.string()? {
         "inert" => Ok(true),
         "none" => Ok(false),
         _ => Err(wasi.wanted(r#""inert" or "none""#)),
     });
-    agent.wasi = wasi?.unwrap_or(true);
-    if let Some(config) = node.get("config") {
-        agent.config = config.entries().and_then(|_| config.constant())?.0;
-    }
-    Ok(())
+    Ok(Agent {
+        name: name.unwrap_or("default").into(),
+        component: node.read("component", Node::owned)?,
+        sha256: node.read("sha256", pin)?,
+        actions,
+        model: node.read("model", Node::bool)?.unwrap_or(true) && root.get("model").is_some(),
+        wasi: wasi?.unwrap_or(true),
+        config: table(node, "config")?,
+    })
 }
 
 fn database(node: &Node) -> Result<Database> {
     node.only(&["url", "read_url", "setup"])?;
-    let url = |node: &Node| match &node.item {
-        Item::Table(_) => node.only(&["env"])?.need("env")?.owned().map(Url::Env),
-        _ => node.owned().map(Url::Literal),
-    };
     let setup = node.read("setup", |setup| match &setup.item {
         Item::Array(files) => files.iter().map(Node::owned).collect(),
         _ => Ok(vec![setup.owned()?]),
     });
     Ok(Database {
-        url: url(node.need("url")?)?,
-        read_url: node.read("read_url", url)?,
+        url: setting(node.need("url")?)?,
+        read_url: node.read("read_url", setting)?,
         setup: setup?.unwrap_or_default(),
     })
 }

@@ -23,6 +23,7 @@ pub(super) struct Sqlite {
     timeouts: Timeouts,
     /// When the manifest's statements of the present job must have finished.
     deadline: Instant,
+    has_tables: bool,
 }
 
 impl Sqlite {
@@ -49,7 +50,7 @@ impl Sqlite {
         let (guard, db) = open().map_err(|error| {
             StoreError::Unavailable(format!("cannot open {location}: {}", message(&error)))
         })?;
-        Ok(Self { db, guard, timeouts, deadline: Instant::now() + timeouts.sql })
+        Ok(Self { db, guard, timeouts, deadline: Instant::now() + timeouts.sql, has_tables: false })
     }
 
     pub fn seal(&self, tables: std::collections::BTreeSet<String>) {
@@ -208,7 +209,9 @@ impl Connection for Sqlite {
     }
 
     fn has_tables(&mut self) -> Result<bool> {
-        Ok(!self.own("SELECT 1 FROM sqlite_schema WHERE name = 'proviso_meta'", &[])?.is_empty())
+        let find = "SELECT 1 FROM sqlite_schema WHERE name = 'proviso_meta'";
+        self.has_tables = self.has_tables || !self.own(find, &[])?.is_empty();
+        Ok(self.has_tables)
     }
 }
 

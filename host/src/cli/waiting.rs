@@ -1,0 +1,124 @@
+//! A person's decisions: `holds`, `approve`, `deny` and `outbox`.
+
+use serde_json::json;
+
+use super::output::{BOLD, DIM, Output, PLAIN, WAITING};
+use super::trace::{self, MARGIN, label, pairs};
+use super::{Finished, args};
+use crate::gate::{Hold, Proposal, Undelivered};
+use crate::host::{Builder, Source};
+use crate::policy::Foreseen;
+use crate::value::time;
+
+pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finished {
+    let host = Builder(source).open().await?;
+    let holds = host.holds_at(at.now.unwrap_or_else(time::now), String::new(), i64::MAX).await?;
+    output.object(&json!({"holds": holds}));
+    for Hold { proposal, caller, expires, effects, .. } in &holds {
+        output.line(&[(BOLD, &proposal.id), (DIM, &format!("  expires {expires}"))]);
+        label(output, "caller", &pairs(caller));
+        // Nothing is clipped here: this is what the approver answers for.
+        label(output, "propose", &format!("{} {}", proposal.action, proposal.args));
+        trace::verdicts(output, MARGIN, &proposal.checks);
+        label(output, "why", proposal.reason.as_deref().unwrap_or_default());
+        for effect in effects {
+            foreseen(output, "would", &serde_json::from_value(effect.clone())?);
+        }
+        output.text("");
+    }
+    if holds.is_empty() {
+        output.text("no holds");
+    }
+    Ok(true)
+}
+
+fn foreseen(output: Output, when: &str, effect: &Foreseen) {
+    match effect {
+        Foreseen::Sql { sql, values } => {
+            label(output, when, sql);
+            if !values.is_empty() {
+                output.line(&[
+                    (PLAIN, MARGIN),
+                    (DIM, "with "),
+                    (PLAIN, &json!(values).to_string()),
+                ]);
+            }
+        }
+        Foreseen::Http { request, on_success, on_failure } => {
+            label(output, when, &request.to_string());
+            request
+                .body
+                .iter()
+                .for_each(|body| output.line(&[(PLAIN, MARGIN), (PLAIN, body.text())]));
+            on_success.iter().for_each(|effect| foreseen(output, "if done", effect));
+            on_failure.iter().for_each(|effect| foreseen(output, "if not", effect));
+        }
+    }
+}
+
+pub(super) async fn decide(
+    source: Source,
+    args: args::Decide,
+    yes: bool,
+    output: Output,
+) -> Finished {
+    let host = Builder(source).open().await?;
+    let decided = match yes {
+        true => host.approve(&args.id, args.approver()).await?,
+        false => host.deny(&args.id, args.approver()).await?,
+    };
+    // It is durable already, and the next checkpoint takes in what this one missed.
+    let _ = host.close().await;
+    Ok(settled(decided, &args.fail_on, output))
+}
+
+fn settled(proposal: Proposal, fail_on: &args::FailOn, output: Output) -> bool {
+    output.object(&proposal);
+    trace::proposal(output, &proposal);
+    fail_on.allows(&[proposal])
+}
+
+pub(super) async fn outbox(
+    source: Source,
+    command: Option<args::Outbox>,
+    output: Output,
+) -> Finished {
+    let host = Builder(source).open().await?;
+    let mut delivered = Vec::new();
+    match &command {
+        None | Some(args::Outbox::List) => {}
+        Some(args::Outbox::Deliver(_)) => delivered = host.deliver_outbox(true).await?,
+        Some(args::Outbox::Resolve(args::Resolve { decide, applied, response, .. })) => {
+            let resolved =
+                host.resolve(&decide.id, decide.approver(), *applied, response.clone()).await?;
+            let _ = host.close().await;
+            return Ok(settled(resolved, &decide.fail_on, output));
+        }
+    }
+    let left = host.outbox(String::new(), i64::MAX).await?;
+    for proposal in &delivered {
+        label(output, "deliver", &format!("{} {}", proposal.id, proposal.action));
+        trace::outcome(output, proposal);
+    }
+    for Undelivered { id, state, action, args, request, idempotency_key, reason, .. } in &left {
+        output.line(&[
+            (WAITING, &format!("{:<9}", state.to_string())),
+            (BOLD, id),
+            (PLAIN, &format!("  {action} {}", pairs(args))),
+        ]);
+        let key = idempotency_key.iter().map(|key| format!("idempotency key {key}"));
+        for line in [request.to_string()].into_iter().chain(key).chain(reason.clone()) {
+            output.line(&[(PLAIN, MARGIN), (DIM, &line)]);
+        }
+    }
+    if left.is_empty() {
+        output.text("the outbox is empty");
+    }
+    let Some(args::Outbox::Deliver(fail_on)) = command else {
+        output.object(&json!({"outbox": left}));
+        return Ok(true);
+    };
+    let _ = host.close().await;
+    output.object(&json!({"proposals": delivered, "outbox": left}));
+    Ok(fail_on.allows(&delivered))
+}

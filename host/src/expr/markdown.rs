@@ -1,0 +1,48 @@
+//! `markdown_literal`: text that can neither mention, link nor hide.
+//!
+//! Backslash escapes are not enough, since forges look for mentions and links after rendering.
+//! They leave code spans alone, so each line becomes one.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// Characters that show as nothing, or that reorder their neighbours.
+static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
+    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+    Regex::new(r"[[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]--[\t]]")
+        .expect("a valid pattern")
+});
+
+pub(super) fn literal(text: &str) -> String {
+    let (mut literal, mut after_blank) = (String::new(), false);
+    for line in text.lines().map(str::trim_end) {
+        if line.is_empty() {
+            after_blank = true;
+            continue;
+        }
+        if !literal.is_empty() {
+            literal.push_str(if after_blank { "\n\n" } else { " \n" });
+        }
+        after_blank = false;
+        let line =
+            UNSEEN.replace_all(line, |found: &Captures| found[0].escape_unicode().to_string());
+        let ticks = "`".repeat(1 + line.split(|c| c != '`').map(str::len).max().unwrap_or(0));
+        // The outer spaces keep a neighbouring backtick or backslash from joining the delimiter.
+        literal.push_str(&format!(" {ticks} {line} {ticks} "));
+    }
+    literal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::literal;
+
+    #[test]
+    fn no_line_can_end_its_span_or_hide_a_character() {
+        assert_eq!(literal("hi @all"), " ` hi @all ` ");
+        assert_eq!(literal("a`` @all `"), " ``` a`` @all ` ``` ");
+        assert_eq!(literal("a\r\nb\n\n\n\nc"), " ` a `  \n ` b ` \n\n ` c ` ");
+        assert_eq!(literal("a\u{202e}\r\u{e0041}é"), r" ` a\u{202e}\u{d}\u{e0041}é ` ");
+    }
+}

@@ -1,0 +1,23 @@
+//! The outside programs that `cargo xtask test --all` tests against. Each is installed once, and a
+//! test finds it by an environment variable.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::shell::tools;
+use crate::toolchain::conda_install;
+
+/// Each variable, and the program's path.
+pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
+    Ok(vec![("PROVISO_TEST_GITEA", conda("gitea", "gitea")?)])
+}
+
+fn conda(package: &str, program: &str) -> Result<PathBuf> {
+    let prefix = tools()?.join(package);
+    let path = prefix.join("bin").join(program);
+    if !path.exists() {
+        conda_install(&prefix, &[package])?;
+    }
+    Ok(path)
+}
