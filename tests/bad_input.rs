@@ -183,7 +183,7 @@ fn files_as_people_save_them() {
 }
 
 #[test]
-fn an_unusable_database_is_named() {
+fn an_unusable_sqlite_database_is_named() {
     let shop = Project::shop();
     shop.write("notes.txt", "This is not a database. ".repeat(100));
     shop.cli(&["run", "--database", "sqlite:notes.txt"]).exits(2).says("not a database");

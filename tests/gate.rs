@@ -6,10 +6,10 @@ use crate::support::{Project, each, has, line};
 
 const SCHEMA: &str = "
     CREATE TABLE stock (sku TEXT PRIMARY KEY, kind TEXT, price DECIMAL(8,2), cents INTEGER, price_text TEXT, count INTEGER CHECK (count >= 0));
-    INSERT INTO stock VALUES ('pen', 'office', 0.30 - 0.10, 20, '0.20', 5), ('ink', 'office', 7.50, 750, '7.5', 1), ('odd', NULL, 1.005, 0, '', 0);
+    INSERT INTO stock VALUES ('pen', 'office', 0.30 - 0.10, 20, '0.20', 5), ('ink', 'office', 7.50, 750, '7.5', 1), ('odd', NULL, 1.005, 0, '1.005', 0);
+    CREATE TABLE buyers (id INTEGER PRIMARY KEY);
     CREATE TABLE sales (id INTEGER PRIMARY KEY, sku TEXT UNIQUE ON CONFLICT ROLLBACK, amount DECIMAL(8,2), at TIMESTAMP,
-                        buyer INTEGER REFERENCES buyers DEFERRABLE INITIALLY DEFERRED);
-    CREATE TABLE buyers (id INTEGER PRIMARY KEY);";
+                        buyer INTEGER REFERENCES buyers DEFERRABLE INITIALLY DEFERRED);";
 
 /// A project with one action, `go`. In `body`, `@` stands for `actions.go`.
 fn action(body: &str) -> Project {
@@ -62,7 +62,7 @@ fn whatever_goes_wrong_with_a_fact_blocks() {
     for (fact, require, reason) in [
         ("one = \"SELECT sku FROM stock WHERE kind = 'office'\"", "true", "more than one row"),
         (
-            "one = \"SELECT price FROM stock WHERE sku = 'odd'\"",
+            "one = \"SELECT price_text FROM stock WHERE sku = 'odd'\", types.price_text = { type = 'decimal', scale = 2 }",
             "true",
             "more than 2 decimal places",
         ),
@@ -112,7 +112,7 @@ fn an_effect_that_fails_undoes_the_ones_before_it() {
             "sql = 'UPDATE stock SET count = 9', rows = 1",
             "effect 2: it changed 3 rows, and `rows` says 1",
         ),
-        ("sql = 'UPDATE stock SET count = -1'", "CHECK constraint failed"),
+        ("sql = 'UPDATE stock SET count = -1'", "check constraint"),
         (
             "sql = 'UPDATE stock SET price = ${1.005}'",
             "does not fit the 2 decimal places of column `price`",
@@ -121,11 +121,10 @@ fn an_effect_that_fails_undoes_the_ones_before_it() {
             "sql = 'INSERT INTO sales (amount) SELECT ${0.25 * 0.5}'",
             "does not fit the 2 decimal places of column `amount`",
         ),
-        ("sql = 'UPDATE stock SET price = ${12345678901234.56}'", "more than 15 digits"),
         ("sql = 'UPDATE stock SET count = 1 RETURNING sku', name = 'row'", "it returned 3"),
-        // These two end the whole transaction, ledger entry included.
-        ("sql = \"INSERT INTO sales (sku) VALUES ('pen')\"", "UNIQUE constraint failed"),
-        ("sql = 'INSERT INTO sales (buyer) VALUES (7)'", "FOREIGN KEY constraint failed"),
+        // On SQLite, these two end the whole transaction, ledger entry included.
+        ("sql = \"INSERT INTO sales (sku) VALUES ('pen')\"", "unique constraint"),
+        ("sql = 'INSERT INTO sales (buyer) VALUES (7)'", "foreign key constraint"),
     ] {
         let project = action(&format!(
             "effects = [{{ sql = \"INSERT INTO sales (sku) VALUES ('pen')\" }}, {{ {second} }}]"
@@ -133,7 +132,7 @@ fn an_effect_that_fails_undoes_the_ones_before_it() {
         let before = project.state();
         let proposal = project.propose("go", json!({}));
         assert_eq!(proposal["outcome"], "failed", "{second}");
-        has(&proposal["reason"], reason);
+        has(&json!(proposal["reason"].as_str().unwrap().to_lowercase()), reason);
         assert_eq!(project.state(), before);
         assert_eq!(project.cli(&["show", "last", "--json"]).json()["proposals"], json!([proposal]));
         project.cli(&["verify"]).exits(0);
@@ -174,7 +173,7 @@ fn money_reads_the_same_however_it_is_stored() {
     let project = action(
         r#"result = "pens"
         [@.facts.pens]
-        many = "SELECT price, cents, price_text FROM stock WHERE sku IN (SELECT value FROM json_each(${['pen']}))"
+        many = "SELECT price, cents, price_text FROM stock WHERE sku IN (${'pen'})"
         types.cents = { type = "decimal", scale = 2, minor_units = true }
         types.price_text = { type = "decimal", scale = 2 }"#,
     );
@@ -182,6 +181,19 @@ fn money_reads_the_same_however_it_is_stored() {
         project.propose("go", json!({}))["result"],
         json!([{"price": "0.20", "cents": "0.20", "price_text": "0.20"}])
     );
+}
+
+#[test]
+fn sqlite_is_given_no_decimal_that_it_would_round_and_takes_a_list_as_json() {
+    let project = action(
+        r#"args.price = "decimal"
+        effects = [{ sql = "UPDATE stock SET price = ${args.price} WHERE sku IN (SELECT value FROM json_each(${['pen']}))", rows = 1 }]"#,
+    );
+    has(
+        &project.propose("go", json!({"price": "12345678901234.56"}))["reason"],
+        "more than 15 digits",
+    );
+    assert_eq!(project.propose("go", json!({"price": "1234567890123.45"}))["outcome"], "applied");
 }
 
 #[test]
@@ -311,7 +323,7 @@ fn the_menu_narrows_both_the_catalog_and_the_gate() {
 }
 
 #[tokio::test]
-async fn a_trigger_added_after_load_cannot_reach_the_ledger() {
+async fn a_sqlite_trigger_added_after_load_cannot_reach_the_ledger() {
     let project = action("effects = [{ sql = 'DELETE FROM sales' }]");
     let host = proviso::Host::open(project.path("proviso.toml")).await.unwrap();
     project

@@ -94,7 +94,7 @@ fn verify_names_the_place_of_any_edit_removal_or_reordering() {
     ] {
         let (shop, run) = with_history();
         shop.cli(&["verify"]).exits(0).says("ok: 3 runs, 10 entries, 3 checkpoints");
-        shop.db().execute_batch(&tampering.replace("RUN", &run)).unwrap();
+        shop.execute(&tampering.replace("RUN", &run));
         shop.cli(&["verify"]).exits(1).says(&place.replace("RUN", &run));
     }
 }
@@ -107,7 +107,7 @@ fn only_an_anchor_shows_a_history_that_was_cut_back_neatly() {
     shop.cli(&["verify", "--anchor", &anchor]).exits(0);
     let cut = "DELETE FROM proviso_ledger WHERE run IN (SELECT id FROM proviso_runs WHERE checkpoint > 2);
                DELETE FROM proviso_runs WHERE checkpoint > 2; DELETE FROM proviso_checkpoints WHERE number > 2";
-    shop.db().execute_batch(cut).unwrap();
+    shop.execute(cut);
     shop.cli(&["run", "A-1003"]).exits(0);
     shop.cli(&["verify"]).exits(0);
     shop.cli(&["verify", "--anchor", &anchor])

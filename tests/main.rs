@@ -16,6 +16,7 @@ mod inspect;
 mod layering;
 mod ledger;
 mod manifest_errors;
+mod postgres;
 mod refund;
 mod reports;
 mod support;

@@ -1,5 +1,8 @@
 //! A project in a temporary folder, driven through the command line.
 
+pub mod cluster;
+pub mod postgres;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -39,6 +42,8 @@ pub struct Project {
     folder: TempDir,
     /// Flags for every command that takes a caller.
     caller: Vec<String>,
+    /// None for SQLite.
+    pub postgres: Option<postgres::Database>,
 }
 
 #[derive(Debug)]
@@ -88,10 +93,39 @@ impl From<std::process::Output> for Ran {
 impl Project {
     /// `manifest` is all but the `format` and the `[database]`.
     pub fn new(schema: &str, manifest: &str) -> Self {
-        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new() };
+        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new(), postgres: None };
         project.write("schema.sql", schema);
         project.write("proviso.toml", format!("format = 1\ndatabase = {{ url = 'sqlite:test.db', setup = 'schema.sql' }}\n{manifest}"));
-        project
+        project.on_this_pass()
+    }
+
+    /// As [`Self::new`], with a schema in PostgreSQL's dialect.
+    pub fn on_postgres(server: &str, schema: &str, manifest: &str) -> Self {
+        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new(), postgres: None };
+        project.write("schema.sql", schema);
+        project.write("proviso.toml", format!("format = 1\ndatabase = {{ url = 'sqlite:test.db', setup = 'schema.sql' }}\n{manifest}"));
+        project.moved_to(server)
+    }
+
+    fn on_this_pass(self) -> Self {
+        if !postgres::is_the_database() {
+            return self;
+        }
+        self.write("schema.sql", postgres::from_sqlite(&self.read("schema.sql")));
+        self.moved_to(&postgres::server())
+    }
+
+    /// Runs schema.sql in a new database on that server, and points each manifest at it.
+    pub fn moved_to(self, server: &str) -> Self {
+        let database = postgres::Database::new(server, &self.read("schema.sql"));
+        let url = regex::Regex::new(r"sqlite:[\w.-]+").unwrap();
+        for path in self.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+            if path.extension().is_some_and(|ending| ending == "toml") {
+                let text = std::fs::read_to_string(&path).unwrap();
+                std::fs::write(path, &*url.replace_all(&text, &database.url)).unwrap();
+            }
+        }
+        Self { postgres: Some(database), ..self }
     }
 
     /// A copy of one of the examples, without any database that a run has left there.
@@ -106,9 +140,9 @@ impl Project {
                 }
             }
         }
-        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new() };
+        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new(), postgres: None };
         copy(&root().join("examples").join(name), project.folder.path());
-        project
+        project.on_this_pass()
     }
 
     /// The refund example, with its database made, for customer C-1.
@@ -201,7 +235,18 @@ impl Project {
     }
 
     #[track_caller]
+    pub fn execute(&self, sql: &str) {
+        match &self.postgres {
+            Some(database) => database.execute(sql),
+            None => self.db().execute_batch(sql).unwrap(),
+        }
+    }
+
+    #[track_caller]
     pub fn rows(&self, sql: &str) -> Value {
+        if let Some(database) = &self.postgres {
+            return database.rows(sql);
+        }
         let db = self.db();
         let mut statement = db.prepare(sql).unwrap();
         let columns = statement.column_count();
@@ -220,6 +265,9 @@ impl Project {
 
     /// Every row of every table that is the user's.
     pub fn state(&self) -> Value {
+        if let Some(database) = &self.postgres {
+            return database.state();
+        }
         let tables = self.rows("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'proviso_*' ORDER BY name");
         let names = tables.as_array().unwrap().iter().map(|row| row[0].as_str().unwrap());
         names.map(|name| (name, self.rows(&format!("SELECT * FROM {name}")))).collect()

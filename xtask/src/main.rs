@@ -1,9 +1,13 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
+#[path = "../../tests/support/cluster.rs"]
+mod cluster;
 mod guests;
+mod postgres;
 mod prebuilt;
 mod programs;
 mod shell;
+mod test;
 mod toolchain;
 
 use anyhow::Result;
@@ -42,16 +46,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test { all, filter } => {
-            prebuilt::check()?;
-            guests::build()?;
-            let mut test = cargo();
-            test.args(["test", "--locked", "--workspace"]).args(filter);
-            if all {
-                test.args(["--", "--include-ignored"]).envs(programs::install()?);
-            }
-            run(&mut test)
-        }
+        Task::Test { all, filter } => test::test(all, filter),
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             run(cargo().args([

@@ -1,6 +1,5 @@
 //! The commands that try a manifest out and change nothing: `check` and `test`.
 
-use anyhow::bail;
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, Output, PLAIN, counted};
@@ -64,11 +63,6 @@ fn names<T>(table: &indexmap::IndexMap<crate::value::Text, T>) -> Vec<&str> {
 }
 
 pub(super) async fn test(source: Source, args: args::Test, output: Output) -> Finished {
-    if source.database.is_some() {
-        bail!(
-            "`test` makes a scratch database for each case from `setup`, so it takes no --database"
-        );
-    }
     let suite = Suite::load(source, args.cases).await?;
     let (mut cases, mut failed) = (Vec::new(), 0);
     for case in &suite.cases {

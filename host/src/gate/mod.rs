@@ -126,13 +126,18 @@ impl Gate {
                 }
             }
             Ok(_) => {}
+            // If it was committed, so was its entry. A second one could contradict that.
+            Err(error @ GateError::Store(StoreError::InDoubt(_))) => {
+                proposal.set(Outcome::Pending, Some(format!("in-doubt: {error}")));
+                result = Err(error);
+            }
             Err(error) => {
                 proposal.fail(format!("nothing was done: {error}"));
                 docket.journal.push(proposal.entry());
                 result = Err(error);
             }
         }
-        if proposal.outcome == Outcome::Pending {
+        if proposal.outcome == Outcome::Pending && result.is_ok() {
             match self.deliver(&mut docket.journal, &proposal.id).await {
                 Ok(delivered) => proposal = delivered.unwrap_or(proposal),
                 Err(error) => result = Err(error.into()),

@@ -80,7 +80,7 @@ impl Host {
     /// checkpoint the removal of a whole run could go unnoticed.
     pub async fn close(self) -> Result<(), Error> {
         match &self.0.gate.writer {
-            Some(writer) => Ok(writer.write(ledger::checkpoint).await?),
+            Some(writer) => Ok(writer.housekeep(ledger::checkpoint).await?),
             None => Ok(()),
         }
     }

@@ -129,7 +129,20 @@ impl Project {
     }
 
     pub fn scratch(&self) -> Result<Location, Error> {
-        Ok(Location::scratch(None, &self.setup(None)?)?)
+        // A URL from a variable that is not set names no server, and a test should need none.
+        let named = match &self.settings().database.url {
+            Setting::Env { name, .. }
+                if self.source.database.is_none() && std::env::var_os(name).is_none() =>
+            {
+                None
+            }
+            _ => Some(self.location(Access::Write)?),
+        };
+        if self.source.database.is_some() && named.as_ref().is_some_and(Location::is_file) {
+            let why = "`test` makes a scratch database for each case, so its --database can only name a PostgreSQL server to make them on";
+            return Err(Error::input(why));
+        }
+        Ok(Location::scratch(named.as_ref(), &self.setup(None)?)?)
     }
 
     fn setup(&self, missing: Option<&Location>) -> Result<Vec<(String, String)>, Error> {
@@ -187,7 +200,8 @@ impl Project {
     /// Type-checks the manifest against the database at `location`.
     pub fn check(self, location: Location) -> Result<(Arc<Policy>, Reader), Error> {
         let reader = Reader::open(location, self.timeouts())?;
-        let policy = self.manifest.check(&mut |sql, access| reader.describe(sql, access))?;
+        let policy =
+            self.manifest.check(&mut |sql, params, access| reader.describe(sql, params, access))?;
         Ok((Arc::new(policy), reader))
     }
 }

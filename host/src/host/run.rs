@@ -272,7 +272,7 @@ impl Inner {
         };
         if let Some(writer) = self.gate.writer.as_ref().filter(|_| is_due) {
             // The run is durable already, and the next checkpoint takes in what this one missed.
-            let _ = writer.write(ledger::checkpoint).await;
+            let _ = writer.housekeep(ledger::checkpoint).await;
         }
     }
 }

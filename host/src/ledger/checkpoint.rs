@@ -31,11 +31,15 @@ pub(crate) fn checkpoint(connection: &mut dyn Connection) -> Result<()> {
             "INSERT INTO proviso_checkpoints (number, runs, hash) VALUES (?1, ?2, ?3)",
             &[Arg::Int(number), Arg::Text(&runs), Arg::Text(&hash(&previous, number, &runs))],
         )?;
-        for (run, ..) in &heads {
+        for (run, entries, _) in &heads {
+            // One that has grown meanwhile is left for the next checkpoint.
             connection.own(
-                "UPDATE proviso_runs SET checkpoint = ?1 WHERE id = ?2",
-                &[Arg::Int(number), Arg::Text(run)],
+                "UPDATE proviso_runs SET checkpoint = ?1 WHERE id = ?2 AND entries = ?3",
+                &[Arg::Int(number), Arg::Text(run), Arg::Int(*entries)],
             )?;
+        }
+        if heads.len() < 500 {
+            return Ok(());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Entry, append};
+use super::{Entry, Head, append_after};
 use crate::store::{Connection, Result, StoreError, Writer};
 use crate::value::Text;
 
@@ -18,6 +18,7 @@ pub(crate) struct Journal {
     writer: Option<Writer>,
     waiting: Arc<Vec<Entry>>,
     bytes: usize,
+    head: Head,
     pub observer: Option<Observer>,
     pub fence: Option<Fence>,
 }
@@ -26,7 +27,15 @@ impl Journal {
     const MAX_WAITING_BYTES: usize = 1 << 20;
 
     pub fn new(run: Text, writer: Option<Writer>) -> Self {
-        Self { run, writer, waiting: Arc::default(), bytes: 0, observer: None, fence: None }
+        Self {
+            run,
+            writer,
+            waiting: Arc::default(),
+            bytes: 0,
+            head: Head::default(),
+            observer: None,
+            fence: None,
+        }
     }
 
     pub fn is_dry(&self) -> bool {
@@ -57,17 +66,23 @@ impl Journal {
         let writer = self.writer.as_ref();
         let writer = writer.ok_or(StoreError::Unavailable("a dry run cannot write".into()))?;
         let (run, waiting, fence) = (self.run.clone(), self.waiting.clone(), self.fence.clone());
-        let (output, entries) = writer
+        let guess = self.head.clone();
+        let (output, entries, head) = writer
             .write(move |connection| {
                 fence.as_ref().map_or(Ok(()), |fence| fence(connection))?;
                 let (output, entries) = job(connection)?;
-                if waiting.len() + entries.len() > 0 {
-                    append(connection, &run, waiting.iter().chain(&entries))?;
-                }
-                Ok((output, entries))
+                let head = match &Vec::from_iter(waiting.iter().chain(&entries))[..] {
+                    [] => guess.clone(),
+                    all => append_after(connection, &run, &guess, all)?,
+                };
+                Ok((output, entries, head))
             })
             .await?;
-        (self.waiting, self.bytes) = (Arc::default(), 0);
+        self.waiting
+            .iter()
+            .filter_map(|entry| entry.data.as_ref())
+            .for_each(|data| data.committed());
+        (self.waiting, self.bytes, self.head) = (Arc::default(), 0, head);
         entries.iter().for_each(|entry| self.observe(entry));
         Ok(output)
     }

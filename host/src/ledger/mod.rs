@@ -6,7 +6,9 @@ mod journal;
 mod read;
 mod verify;
 
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,7 +49,14 @@ pub(crate) struct Entry {
 pub(crate) struct Data {
     pub text: Arc<str>,
     /// Set if it is to be kept by hash.
-    hash: Option<Arc<str>>,
+    blob: Option<Arc<Blob>>,
+}
+
+#[derive(Debug)]
+struct Blob {
+    hash: String,
+    /// Whether a commit has had it. A policy's text is in every run, and is sent only once.
+    is_stored: AtomicBool,
 }
 
 impl Data {
@@ -55,12 +64,24 @@ impl Data {
         if text.len() > MAX_INLINE {
             Self::by_hash(text)
         } else {
-            Self { text: text.into(), hash: None }
+            Self { text: text.into(), blob: None }
         }
     }
 
     pub fn by_hash(text: &str) -> Self {
-        Self { text: text.into(), hash: Some(sha256(text).into()) }
+        let blob = Blob { hash: sha256(text), is_stored: AtomicBool::new(false) };
+        Self { text: text.into(), blob: Some(Arc::new(blob)) }
+    }
+
+    /// What goes in the `data` column.
+    fn column(&self) -> Cow<'_, str> {
+        self.blob
+            .as_ref()
+            .map_or(Cow::Borrowed(&self.text), |blob| format!("{BLOB}{}", blob.hash).into())
+    }
+
+    fn committed(&self) {
+        self.blob.iter().for_each(|blob| blob.is_stored.store(true, Ordering::Relaxed));
     }
 }
 
@@ -96,47 +117,76 @@ pub(crate) fn run_of(id: &str) -> &str {
     id.split('.').next().unwrap_or_default()
 }
 
-/// Adds entries to a run's chain. It reads that run's head and no other, so runs do not contend.
+/// The end of a run's chain: its number of entries, and the hash of the last.
+#[derive(Clone, Default)]
+struct Head(i64, String);
+
+/// Adds entries to a run's chain. It touches that run's head and no other, so runs do not contend.
 pub(crate) fn append<'e>(
     connection: &mut dyn Connection,
     run: &str,
     entries: impl IntoIterator<Item = &'e Entry>,
 ) -> Result<()> {
-    let known = connection
-        .own("SELECT entries, head FROM proviso_runs WHERE id = ?1", &[Arg::Text(run)])?;
-    let (mut seq, mut head) = match known.first() {
-        Some(row) => (row.int(0)?, row.text(1)),
-        None => (0, String::new()),
-    };
-    for entry in entries {
-        seq += 1;
-        let data = entry.data.as_ref().map(|data| keep(connection, data)).transpose()?;
-        let (subject, data) = (entry.subject.as_deref(), data.as_deref());
-        let columns = [Some(&*entry.at), Some(&*entry.kind), subject, Some(&*entry.body), data];
-        head = link(&head, run, seq, columns);
+    append_after(connection, run, &Head::default(), &Vec::from_iter(entries)).map(drop)
+}
+
+/// `guess` is where the chain is thought to end. Someone else may have added to it since.
+fn append_after(
+    connection: &mut dyn Connection,
+    run: &str,
+    guess: &Head,
+    entries: &[&Entry],
+) -> Result<Head> {
+    let data: Vec<_> = entries.iter().map(|entry| entry.data.as_ref().map(Data::column)).collect();
+    let rows = entries.iter().zip(&data).map(|(entry, data)| {
+        [
+            Some(&*entry.at),
+            Some(&*entry.kind),
+            entry.subject.as_deref(),
+            Some(&*entry.body),
+            data.as_deref(),
+        ]
+    });
+    let (rows, mut hashes) = (Vec::from_iter(rows), Vec::<String>::new());
+    for (columns, seq) in rows.iter().zip(guess.0 + 1..) {
+        hashes.push(link(hashes.last().unwrap_or(&guess.1), run, seq, *columns));
+    }
+    let head = Head(guess.0 + hashes.len() as i64, hashes.last().unwrap_or(&guess.1).clone());
+    // A write, since under SERIALIZABLE a read would conflict with the runs that sort beside it.
+    let moved = connection.own(
+        "INSERT INTO proviso_runs (id, entries, head) VALUES (?1, ?2, ?3)
+         ON CONFLICT (id) DO UPDATE SET entries = excluded.entries, head = excluded.head, checkpoint = NULL
+         WHERE proviso_runs.head = ?4 RETURNING entries",
+        &[Arg::Text(run), Arg::Int(head.0), Arg::Text(&head.1), Arg::Text(&guess.1)],
+    )?;
+    if moved.is_empty() {
+        let found = connection
+            .own("SELECT entries, head FROM proviso_runs WHERE id = ?1", &[Arg::Text(run)])?;
+        let found = found.first().filter(|found| found.text(1) != guess.1);
+        let found = found.ok_or_else(|| damaged("a run's head cannot be moved"))?;
+        return append_after(connection, run, &Head(found.int(0)?, found.text(1)), entries);
+    }
+    entries
+        .iter()
+        .filter_map(|entry| entry.data.as_ref())
+        .try_for_each(|data| keep(connection, data))?;
+    for ((columns, hash), seq) in rows.into_iter().zip(&hashes).zip(guess.0 + 1..) {
         let [at, kind, subject, body, data] = columns.map(Arg::from);
         connection.own(
             "INSERT INTO proviso_ledger (run, seq, at, kind, subject, body, data, hash) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-            &[Arg::Text(run), Arg::Int(seq), at, kind, subject, body, data, Arg::Text(&head)],
+            &[Arg::Text(run), Arg::Int(seq), at, kind, subject, body, data, Arg::Text(hash)],
         )?;
     }
-    connection.own(
-        "INSERT INTO proviso_runs (id, entries, head) VALUES (?1, ?2, ?3)
-         ON CONFLICT (id) DO UPDATE SET entries = excluded.entries, head = excluded.head, checkpoint = NULL",
-        &[Arg::Text(run), Arg::Int(seq), Arg::Text(&head)],
-    )?;
-    Ok(())
+    Ok(head)
 }
 
-/// What goes in the `data` column.
-fn keep(connection: &mut dyn Connection, data: &Data) -> Result<String> {
-    let Some(hash) = &data.hash else { return Ok(data.text.to_string()) };
-    if !has_blob(connection, hash)? {
-        let insert =
-            "INSERT INTO proviso_blobs (hash, body) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        connection.own(insert, &[Arg::Text(hash), Arg::Text(&data.text)])?;
-    }
-    Ok(format!("{BLOB}{hash}"))
+fn keep(connection: &mut dyn Connection, data: &Data) -> Result<()> {
+    let Some(blob) = data.blob.as_ref().filter(|blob| !blob.is_stored.load(Ordering::Relaxed))
+    else {
+        return Ok(());
+    };
+    let insert = "INSERT INTO proviso_blobs (hash, body) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    connection.own(insert, &[Arg::Text(&blob.hash), Arg::Text(&data.text)]).map(drop)
 }
 
 fn has_blob(connection: &mut dyn Connection, hash: &str) -> Result<bool> {

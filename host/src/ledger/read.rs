@@ -82,12 +82,12 @@ pub(super) fn each_row(
 fn entry(connection: &mut dyn Connection, row: &Row, with_data: bool) -> Result<Entry> {
     let data = row.optional(4).filter(|_| with_data).map(|column| {
         let Some(hash) = column.strip_prefix(BLOB) else {
-            return Ok(Data { text: column.into(), hash: None });
+            return Ok(Data { text: column.into(), blob: None });
         };
         let blob =
             connection.own("SELECT body FROM proviso_blobs WHERE hash = ?1", &[Arg::Text(hash)])?;
         let blob = blob.first().ok_or_else(|| damaged(format_args!("blob {hash} is missing")))?;
-        Ok(Data { text: blob.text(0).into(), hash: Some(hash.into()) })
+        Ok(Data { text: blob.text(0).into(), blob: None })
     });
     Ok(Entry {
         at: row.text(0),

@@ -52,6 +52,7 @@ pub(crate) struct Verified {
 pub(crate) fn verify(connection: &mut dyn Connection, anchor: Option<&Anchor>) -> Result<Verified> {
     let mut found = Verified::default();
     let mut anchored = false;
+    connection.lift_time_limit()?;
     if connection.has_tables()? {
         anchored = found.check_checkpoints(connection, anchor)?;
         let runs = "SELECT id, entries, head, checkpoint FROM proviso_runs WHERE id > ?1 ORDER BY id LIMIT 256";

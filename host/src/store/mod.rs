@@ -1,17 +1,20 @@
 //! The database: read-only connections for anyone, and one road for writes.
 
+mod location;
+mod pool;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod reader;
 mod sqlite;
 mod tables;
+mod writer;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, oneshot};
-
-pub(crate) use self::sqlite::Location;
-use self::sqlite::Sqlite;
-use crate::value::{Access, Described, SqlProblem, Statement, Value};
+pub(crate) use self::location::Location;
+pub(crate) use self::reader::Reader;
+pub(crate) use self::writer::Writer;
+use crate::value::{Access, Statement, Value};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -24,6 +27,10 @@ pub(crate) enum StoreError {
     /// The database cannot be used: it is locked, full, damaged or not there.
     #[error("{0}")]
     Unavailable(String),
+    /// The commit was sent, and no answer came.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    #[error("{0}")]
+    InDoubt(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;
@@ -99,114 +106,43 @@ pub(crate) trait Connection {
 
     /// Whether Proviso's tables are there. They are not until something has been written.
     fn has_tables(&mut self) -> Result<bool>;
-}
 
-/// Connections that cannot write.
-#[derive(Clone)]
-pub(crate) struct Reader(Arc<Pool>);
-
-struct Pool {
-    location: Location,
-    timeouts: Timeouts,
-    idle: Mutex<Vec<Sqlite>>,
-    slots: Arc<Semaphore>,
-}
-
-impl Reader {
-    const CONNECTIONS: usize = 8;
-
-    pub fn open(location: Location, timeouts: Timeouts) -> Result<Self> {
-        let mut first = Sqlite::open(&location, Access::Read, timeouts)?;
-        tables::format(&mut first)?;
-        let slots = Arc::new(Semaphore::new(Self::CONNECTIONS));
-        Ok(Self(Arc::new(Pool { location, timeouts, idle: Mutex::new(vec![first]), slots })))
-    }
-
-    /// Runs `job` on one snapshot of the database.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (reader, slot) = (self.clone(), self.0.slots.clone().acquire_owned().await);
-        let task = tokio::task::spawn_blocking(move || {
-            let _slot = slot;
-            reader.with(|sqlite| sqlite.snapshot(job))?
-        });
-        task.await.map_err(|_| crashed())?
-    }
-
-    /// Blocks.
-    pub fn describe(
-        &self,
-        sql: &str,
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
-        self.with(|sqlite| sqlite.describe(sql, access))
-            .map_err(|error| SqlProblem::new(error.to_string()))?
-    }
-
-    fn with<T>(&self, job: impl FnOnce(&mut Sqlite) -> T) -> Result<T> {
-        let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
-        let mut sqlite = reused
-            .map_or_else(|| Sqlite::open(&self.0.location, Access::Read, self.0.timeouts), Ok)?;
-        let result = job(&mut sqlite);
-        idle().push(sqlite);
-        Ok(result)
+    /// For a job whose own statements take as long as the ledger is large.
+    fn lift_time_limit(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 
-/// The only handle that can change the database.
-#[derive(Clone)]
-pub(crate) struct Writer(Arc<sqlite::Committer>);
+const TOO_SLOW: &str = "it took longer than `limits.sql_time` allows";
 
-impl Writer {
-    /// Creates Proviso's tables if they are not there. Blocks. No effect will write a `sealed`
-    /// table, even by a trigger that is added later.
-    pub fn open(location: Location, timeouts: Timeouts, sealed: BTreeSet<String>) -> Result<Self> {
-        let mut sqlite = Sqlite::open(&location, Access::Write, timeouts)?;
-        sqlite.seal(sealed);
-        if tables::format(&mut sqlite)? < tables::FORMAT {
-            sqlite.transaction(|sqlite| tables::migrate(sqlite))?;
-        }
-        sqlite::Committer::start(sqlite, location).map(Arc::new).map(Self)
-    }
+/// `SELECT *` follows the table, and the checked types do not.
+const COLUMNS_CHANGED: &str = "the statement's columns have changed since the manifest was loaded";
 
-    /// Runs `job` in a transaction, and answers once that is durable. The job may be run again
-    /// after a rollback, and it runs to its end even if this future is dropped.
-    pub async fn write<T: Send + 'static>(
-        &self,
-        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.0.submit(Box::new(Pending { job, output: None, reply }));
-        answer.await.map_err(|_| crashed())?
+impl Cap {
+    fn allows(self, rows: usize, bytes: usize) -> Result<()> {
+        let limit = match self.rows {
+            1 if rows > 1 => "one row".to_owned(),
+            most if rows > most => format!("{most} rows (`limits.rows`)"),
+            _ if bytes > self.bytes => format!("{} bytes", self.bytes),
+            _ => return Ok(()),
+        };
+        Err(StoreError::Refused(format!("it returned more than {limit}")))
     }
+}
+
+fn wanted(access: Access) -> &'static str {
+    match access {
+        Access::Read => "a query or a fact must be one SELECT",
+        Access::Write => "an effect must be one INSERT, UPDATE or DELETE",
+    }
+}
+
+fn locked(waited: Duration) -> StoreError {
+    StoreError::Unavailable(format!(
+        "the database is locked: another writer held it for over {waited:?}"
+    ))
 }
 
 fn crashed() -> StoreError {
     StoreError::Unavailable("internal error: a database task ended without an answer".into())
-}
-
-/// A write with its type erased, so that many can share a commit.
-trait Job: Send {
-    fn run(&mut self, connection: &mut dyn Connection) -> Result<()>;
-    fn finish(self: Box<Self>, committed: Result<()>);
-}
-
-struct Pending<F, T> {
-    job: F,
-    output: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
-}
-
-impl<F: FnMut(&mut dyn Connection) -> Result<T> + Send, T: Send> Job for Pending<F, T> {
-    fn run(&mut self, connection: &mut dyn Connection) -> Result<()> {
-        (self.job)(connection).map(|output| self.output = Some(output))
-    }
-
-    fn finish(self: Box<Self>, committed: Result<()>) {
-        // Nobody may be waiting any more. The ledger has the answer all the same.
-        let _ = self.reply.send(committed.and(self.output.ok_or_else(crashed)));
-    }
 }

@@ -34,6 +34,8 @@ pub(crate) enum Stored {
     Date,
     Timestamp,
     Json,
+    /// An array.
+    List(&'static Stored),
 }
 
 impl Stored {
@@ -46,6 +48,7 @@ impl Stored {
             Self::Date => Type::Date,
             Self::Timestamp => Type::Timestamp,
             Self::Json => Type::Json,
+            Self::List(item) => Type::list(item.ty()),
         }
     }
 }
@@ -66,6 +69,11 @@ pub(crate) struct Footprint {
     pub opaque: bool,
 }
 
+impl Footprint {
+    /// Stands among the tables written for those that cannot be named.
+    pub const ANY_TABLE: &str = "(any table)";
+}
+
 /// By the table's name, in lower case.
 pub(crate) type Touched = BTreeMap<String, Touch>;
 
@@ -83,6 +91,8 @@ pub(crate) struct Described {
     pub columns: Vec<Column>,
     pub parameters: usize,
     pub footprint: Footprint,
+    /// Whether the database computes with decimals exactly.
+    pub has_decimals: bool,
     /// The columns of every table and view that the statement touches, by lower-case name.
     pub tables: BTreeMap<String, Vec<Column>>,
 }
@@ -100,6 +110,8 @@ pub(crate) struct SqlProblem {
 #[derive(Debug)]
 pub(crate) struct Statement {
     pub text: String,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub params: Vec<Type>,
     pub names: Arc<Vec<Text>>,
     pub columns: Vec<Stored>,
 }

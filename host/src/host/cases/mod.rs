@@ -31,7 +31,7 @@ impl Suite {
         Project::with(source, |project| {
             let file = file.unwrap_or_else(|| project.folder.join("cases.jsonl"));
             let (template, guests) = (project.scratch()?, project.guests()?);
-            let (policy, _) = project.check(Location::scratch(Some(&template), &[])?)?;
+            let (policy, _) = project.check(template.copy(&[])?)?;
             Ok(Self { policy, guests, template, cases: read_cases(&file).map_err(Error::input)? })
         })
         .await
@@ -55,7 +55,7 @@ impl Suite {
         let mocks = Mocks::new(case.services.clone());
         let transport = mocks.transport();
         let host = off_runtime(move || {
-            let location = Location::scratch(Some(&template), &setup)?;
+            let location = template.copy(&setup)?;
             let reader = Reader::open(location.clone(), timeouts(&policy.settings))?;
             Host::assemble(policy, reader, Some(location), guests, Some(transport))
         });

@@ -37,7 +37,7 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// Asks the database about a statement, without running it.
 pub(crate) type Describe<'a> =
-    &'a mut dyn FnMut(&str, Access) -> std::result::Result<Described, SqlProblem>;
+    &'a mut dyn FnMut(&str, &[Type], Access) -> std::result::Result<Described, SqlProblem>;
 
 const FORMAT: u32 = 1;
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::Result;
 use super::document::Node;
 use crate::policy::{Action, Fact, Report};
-use crate::value::{Text, Touch};
+use crate::value::{Footprint, Text, Touch};
 
 /// The sealed tables. Every action counts, on the agent's menu or not.
 pub(super) fn verify(
@@ -68,14 +68,15 @@ impl Seal<'_> {
                     .key_span
                     .error(format!("{what} is sealed, but what it reads cannot be shown"));
                 return Err(error.note(format!(
-                    "fact `{fact}` reads a virtual table, whose rows may come from anywhere"
+                    "fact `{fact}` reads a virtual table, a foreign table or dynamic SQL, whose rows may come from anywhere"
                 )));
             }
             for (table, read) in &sql.footprint.reads {
                 sealed.insert(table.clone());
                 for (name, action) in actions {
                     let mut writes = action.statements().filter_map(|(at, effect)| {
-                        Some((at, effect.sql.footprint.writes.get(table)?))
+                        let writes = &effect.sql.footprint.writes;
+                        Some((at, writes.get(table).or(writes.get(Footprint::ANY_TABLE))?))
                     });
                     let Some((at, write)) = writes.next() else { continue };
                     let effect = &root.need("actions")?.need(name)?.list("effects")?[at];

@@ -43,7 +43,8 @@ impl Names<'_, '_> {
             params.push(Param { late: self.is_late(&expr), expr, target: None });
         }
 
-        let described = (self.loader.describe)(&text, access).map_err(
+        let types: Vec<_> = params.iter().map(|param| param.expr.ty.clone()).collect();
+        let described = (self.loader.describe)(&text, &types, access).map_err(
             |SqlProblem { message, offset, help }| {
                 let token =
                     offset.and_then(|offset| tokens.iter().find(|(_, span)| span.end > offset));
@@ -69,8 +70,21 @@ impl Names<'_, '_> {
         }
         let is_decimal =
             |index: usize| params.get(index).is_some_and(|param| param.expr.ty == Type::Decimal);
-        decimals_in_sql::refuse(&tokens, &described.tables, &columns, is_decimal)
-            .map_err(|problem| node.problem(problem))?;
+        if described.has_decimals {
+            // It computes exactly, but it would round the result to fit its column.
+            let computed = sql_targets::computed(&tokens, &described.tables);
+            let computed: Vec<_> =
+                computed.into_iter().filter(|(index, _)| is_decimal(*index)).collect();
+            for (index, column) in computed {
+                fits(&Type::Decimal, column).map_err(|(message, help)| {
+                    node.problem(Problem::new(&holes[index], message).help(help))
+                })?;
+                params[index].target.get_or_insert_with(|| column.clone());
+            }
+        } else {
+            decimals_in_sql::refuse(&tokens, &described.tables, &columns, is_decimal)
+                .map_err(|problem| node.problem(problem))?;
+        }
 
         let canonical =
             canonical(&text, |index| Some(format!("${{{}}}", params.get(index)?.expr.syntax)));
@@ -85,7 +99,7 @@ impl Names<'_, '_> {
         });
         let row = Type::record(columns.iter().map(|(name, stored)| (name.clone(), stored.ty())));
         let (names, columns) = columns.into_iter().unzip();
-        let statement = Statement { text, names: Arc::new(names), columns };
+        let statement = Statement { text, params: types, names: Arc::new(names), columns };
         Ok((
             Sql { statement, params, footprint: described.footprint, canonical, caller_filter },
             row,
@@ -175,6 +189,9 @@ fn fits(ty: &Type, column: &Column) -> std::result::Result<(), (String, &'static
     let Some(stored) = column.stored else { return Ok(()) };
     let help = match (stored.ty(), ty) {
         (wanted, given) if wanted == *given => return Ok(()),
+        (wanted @ Type::List(_), given) if wanted.unify(given).as_ref() == Some(&wanted) => {
+            return Ok(());
+        }
         (_, Type::Null)
         | (Type::String | Type::Json, _)
         | (Type::Int, Type::Bool)

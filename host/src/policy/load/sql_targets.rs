@@ -12,14 +12,8 @@ pub(super) fn targets<'t>(
     tables: &'t BTreeMap<String, Vec<Column>>,
 ) -> Vec<(usize, &'t Column)> {
     let tokens: Vec<&Token> = tokens.iter().map(|(token, _)| token).collect();
-    let Some(verb) = tokens.iter().position(|token| token.is(&["into", "update"])) else {
-        return Vec::new();
-    };
-    let table = (verb..tokens.len()).find_map(|at| Some((at, tables.get(tokens[at].word()?)?)));
-    let Some((table, columns)) = table else { return Vec::new() };
-    let column = |name: &Token| {
-        columns.iter().find(|column| name.word() == Some(&column.name.to_lowercase()))
-    };
+    let Some((verb, table, columns)) = written(&tokens, tables) else { return Vec::new() };
+    let column = |name: &Token| named(columns, name);
 
     let mut targets = Vec::new();
     for at in 1..tokens.len() {
@@ -63,6 +57,43 @@ pub(super) fn targets<'t>(
         }
     }
     targets
+}
+
+/// The parameters that are terms of a column's new value, as in `SET balance = balance - ${…}`.
+/// One inside parentheses has no target, since a function such as `round` may be seeing to it.
+pub(super) fn computed<'t>(
+    tokens: &Tokens,
+    tables: &'t BTreeMap<String, Vec<Column>>,
+) -> Vec<(usize, &'t Column)> {
+    let tokens: Vec<&Token> = tokens.iter().map(|(token, _)| token).collect();
+    let Some((_, _, columns)) = written(&tokens, tables) else { return Vec::new() };
+    let (mut targets, mut column, mut depth) = (Vec::new(), None, 0);
+    for pair in tokens.windows(2) {
+        match pair[1] {
+            Token::Assign => (column, depth) = (named(columns, pair[0]), 0),
+            Token::Open => depth += 1,
+            Token::Close if depth > 0 => depth -= 1,
+            Token::Param(index) if depth == 0 => {
+                targets.extend(column.map(|column| (*index, column)))
+            }
+            token if depth == 0 && ends_value(Some(&token)) => column = None,
+            _ => {}
+        }
+    }
+    targets
+}
+
+/// Where the verb is and where the written table is, with that table's columns.
+fn written<'t>(
+    tokens: &[&Token],
+    tables: &'t BTreeMap<String, Vec<Column>>,
+) -> Option<(usize, usize, &'t [Column])> {
+    let verb = tokens.iter().position(|token| token.is(&["into", "update"]))?;
+    (verb..tokens.len()).find_map(|at| Some((verb, at, &tables.get(tokens[at].word()?)?[..])))
+}
+
+fn named<'t>(columns: &'t [Column], name: &Token) -> Option<&'t Column> {
+    columns.iter().find(|column| name.word() == Some(&column.name.to_lowercase()))
 }
 
 const CLAUSES: [&str; 5] = ["from", "where", "on", "returning", "union"];

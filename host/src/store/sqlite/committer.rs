@@ -4,8 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
+use tokio::sync::oneshot;
+
 use super::{Location, Sqlite};
-use crate::store::{Job, Result, StoreError, crashed};
+use crate::store::{Connection, Result, StoreError, crashed};
 
 const MAX_BATCH: usize = 256;
 
@@ -26,11 +28,39 @@ impl Committer {
         Ok(Self { running: Some((sender, thread)), _location: location })
     }
 
-    /// If the writer is gone, the job is dropped, which its owner sees as a crash.
-    pub fn submit(&self, job: Box<dyn Job>) {
+    pub async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
         if let Some((sender, _)) = &self.running {
-            let _ = sender.send(job);
+            // If the writer is gone, the job is dropped, and its reply with it.
+            let _ = sender.send(Box::new(Pending { job, output: None, reply }));
         }
+        answer.await.map_err(|_| crashed())?
+    }
+}
+
+/// A write with its type erased, so that many can share a commit.
+trait Job: Send {
+    fn run(&mut self, connection: &mut dyn Connection) -> Result<()>;
+    fn finish(self: Box<Self>, committed: Result<()>);
+}
+
+struct Pending<F, T> {
+    job: F,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<F: FnMut(&mut dyn Connection) -> Result<T> + Send, T: Send> Job for Pending<F, T> {
+    fn run(&mut self, connection: &mut dyn Connection) -> Result<()> {
+        (self.job)(connection).map(|output| self.output = Some(output))
+    }
+
+    fn finish(self: Box<Self>, committed: Result<()>) {
+        // Nobody may be waiting any more. The ledger has the answer all the same.
+        let _ = self.reply.send(committed.and(self.output.ok_or_else(crashed)));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::guard;
 use super::{Sqlite, convert, message};
+use crate::store::wanted;
 use crate::value::{Access, Column, Described, SqlProblem, suggest};
 
 type Result<T> = std::result::Result<T, SqlProblem>;
@@ -42,7 +43,7 @@ impl Sqlite {
             Access::Write => !seen.writes.is_empty(),
         };
         if !is_right_kind || prepared.is_explain() != 0 {
-            return Err(SqlProblem::new(guard::wanted(access)));
+            return Err(SqlProblem::new(wanted(access)));
         }
         let relations = self.relations()?;
         self.complete(sql, &mut seen, &relations)?;
@@ -62,6 +63,7 @@ impl Sqlite {
                 .collect(),
             parameters: prepared.parameter_count(),
             footprint: seen,
+            has_decimals: false,
             tables,
         })
     }
@@ -94,7 +96,7 @@ impl Sqlite {
         access: Access,
     ) -> SqlProblem {
         let (message, mut offset) = match error {
-            rusqlite::Error::MultipleStatement => (guard::wanted(access).to_owned(), None),
+            rusqlite::Error::MultipleStatement => (wanted(access).to_owned(), None),
             rusqlite::Error::SqlInputError { msg, offset, .. } => {
                 (msg.clone(), usize::try_from(*offset).ok())
             }

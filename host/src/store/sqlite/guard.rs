@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
+use crate::store::wanted;
 use crate::value::{Access, Footprint, Touch, Touched};
 
 #[derive(Clone, Default)]
@@ -114,13 +115,6 @@ impl State {
                 Authorization::Deny
             }
         }
-    }
-}
-
-pub(super) fn wanted(access: Access) -> &'static str {
-    match access {
-        Access::Read => "a query or a fact must be one SELECT",
-        Access::Write => "an effect must be one INSERT, UPDATE or DELETE",
     }
 }
 

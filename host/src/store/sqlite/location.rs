@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::message;
+use crate::store::location::Script;
 use crate::store::{Result, StoreError};
 
 #[derive(Clone, Debug)]
@@ -17,20 +18,15 @@ pub(crate) struct Location {
     scratch: Option<Arc<TempDir>>,
 }
 
-/// SQL to run on a new database, and what to call it in an error.
-pub(crate) type Script = (String, String);
-
 impl Location {
-    /// A relative path in `url` starts at `base`.
-    pub fn parse(url: &str, base: &Path) -> Result<Self> {
-        let path = url.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path));
-        let why = match path {
-            Some("" | ":memory:") => "a SQLite database has to be a file, as in `sqlite:shop.db`",
-            Some(path) => return Ok(Self { path: base.join(path), scratch: None }),
-            // The rest of a URL may hold a password.
-            None => "a database URL has to start with `sqlite:`, as in `sqlite:shop.db`",
-        };
-        Err(StoreError::Unavailable(why.into()))
+    /// `path` is what follows `sqlite:`. If it is relative, it starts at `base`.
+    pub fn parse(path: &str, base: &Path) -> Result<Self> {
+        match path.strip_prefix("//").unwrap_or(path) {
+            "" | ":memory:" => Err(StoreError::Unavailable(
+                "a SQLite database has to be a file, as in `sqlite:shop.db`".into(),
+            )),
+            path => Ok(Self { path: base.join(path), scratch: None }),
+        }
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -14,7 +14,9 @@ use rusqlite::{ErrorCode, OpenFlags};
 pub(super) use self::committer::Committer;
 use self::guard::Guard;
 pub(crate) use self::location::Location;
-use super::{Arg, Cap, Connection, Result, Row, StoreError, Timeouts};
+use super::{
+    Arg, COLUMNS_CHANGED, Cap, Connection, Result, Row, StoreError, TOO_SLOW, Timeouts, locked,
+};
 use crate::value::{Access, Record, Statement, Value};
 
 pub(super) struct Sqlite {
@@ -107,13 +109,10 @@ impl Sqlite {
         let (mut records, mut bytes) = (Vec::new(), 0);
         let mut rows = prepared.raw_query();
         while let Some(row) = rows.next().map_err(|error| self.error(&error))? {
-            // `SELECT *` follows the table, and the checked types do not.
             if records.is_empty()
                 && !row.as_ref().column_names().eq(statement.names.iter().map(|name| &**name))
             {
-                return Err(StoreError::Refused(
-                    "the statement's columns have changed since the manifest was loaded".into(),
-                ));
+                return Err(StoreError::Refused(COLUMNS_CHANGED.into()));
             }
             let values = statement.columns.iter().zip(statement.names.iter()).enumerate().map(
                 |(at, (stored, name))| {
@@ -127,19 +126,7 @@ impl Sqlite {
                 statement.names.clone(),
                 values.collect::<Result<Vec<_>>>()?,
             )));
-            if records.len() > cap.rows {
-                let limit = if cap.rows == 1 {
-                    "one row".to_owned()
-                } else {
-                    format!("{} rows (`limits.rows`)", cap.rows)
-                };
-                return Err(StoreError::Refused(format!("it returned more than {limit}")));
-            } else if bytes > cap.bytes {
-                return Err(StoreError::Refused(format!(
-                    "it returned more than {} bytes",
-                    cap.bytes
-                )));
-            }
+            cap.allows(records.len(), bytes)?;
         }
         Ok(records)
     }
@@ -148,12 +135,7 @@ impl Sqlite {
         use ErrorCode::*;
         let why = match error.sqlite_error_code() {
             Some(OperationInterrupted) => TOO_SLOW.to_owned(),
-            Some(DatabaseBusy | DatabaseLocked) => {
-                return StoreError::Unavailable(format!(
-                    "the database is locked: another writer held it for over {:?}",
-                    self.timeouts.lock
-                ));
-            }
+            Some(DatabaseBusy | DatabaseLocked) => return locked(self.timeouts.lock),
             Some(
                 DiskFull
                 | SystemIoFailure
@@ -172,8 +154,6 @@ impl Sqlite {
         if self.db.is_autocommit() { StoreError::Aborted(why) } else { StoreError::Refused(why) }
     }
 }
-
-const TOO_SLOW: &str = "it took longer than `limits.sql_time` allows";
 
 impl Connection for Sqlite {
     fn select(&mut self, statement: &Statement, params: &[Value], cap: Cap) -> Result<Vec<Value>> {

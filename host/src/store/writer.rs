@@ -1,0 +1,68 @@
+//! The only handle that can change the database.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[cfg(feature = "postgres")]
+use super::postgres::{Isolation, Transactions};
+use super::sqlite::{Committer, Sqlite};
+use super::{Connection, Location, Result, Timeouts, tables};
+use crate::value::Access;
+
+#[derive(Clone)]
+pub(crate) struct Writer(Either);
+
+#[derive(Clone)]
+enum Either {
+    Sqlite(Arc<Committer>),
+    #[cfg(feature = "postgres")]
+    Postgres(Transactions),
+}
+
+impl Writer {
+    /// Creates Proviso's tables if they are not there. Blocks. No effect will write a `sealed`
+    /// table, even by a trigger that is added later.
+    pub fn open(location: Location, timeouts: Timeouts, sealed: BTreeSet<String>) -> Result<Self> {
+        Ok(Self(match location {
+            Location::Sqlite(file) => {
+                let mut sqlite = Sqlite::open(&file, Access::Write, timeouts)?;
+                sqlite.seal(sealed);
+                if tables::format(&mut sqlite)? < tables::FORMAT {
+                    sqlite.transaction(|sqlite| tables::migrate(sqlite))?;
+                }
+                Either::Sqlite(Arc::new(Committer::start(sqlite, file)?))
+            }
+            #[cfg(feature = "postgres")]
+            Location::Postgres(server) => {
+                Either::Postgres(Transactions::open(server, timeouts, sealed)?)
+            }
+        }))
+    }
+
+    /// Runs `job` in a serializable transaction, and answers once that is durable. The job may be
+    /// run again after a rollback. Once it has begun, it runs to its end even if this future is
+    /// dropped.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.0 {
+            Either::Sqlite(committer) => committer.write(job).await,
+            #[cfg(feature = "postgres")]
+            Either::Postgres(transactions) => transactions.run(Isolation::Serializable, job).await,
+        }
+    }
+
+    /// As [`Self::write`], for a job that looks across all runs and so would conflict with each.
+    /// It excludes others of its kind, but it may see writes that commit while it runs.
+    pub async fn housekeep<T: Send + 'static>(
+        &self,
+        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.0 {
+            Either::Sqlite(committer) => committer.write(job).await,
+            #[cfg(feature = "postgres")]
+            Either::Postgres(transactions) => transactions.run(Isolation::Housekeeping, job).await,
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! What is particular to PostgreSQL. The behavioural tests run on it as well: see xtask/src/test.rs.
+
+mod connections;
+mod isolation;
+mod reach;
+mod values;
+
+use crate::support::{Project, postgres};
+
+fn project(schema: &str, manifest: &str) -> Project {
+    Project::on_postgres(&postgres::server(), schema, manifest)
+}
+
+fn url(project: &Project) -> &str {
+    &project.postgres.as_ref().unwrap().url
+}

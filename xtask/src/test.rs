@@ -1,0 +1,47 @@
+//! Running the tests.
+
+use anyhow::Result;
+
+use crate::cluster::Cluster;
+use crate::shell::{cargo, run};
+use crate::{guests, postgres, prebuilt, programs};
+
+/// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
+/// is about SQLite itself.
+const ON_BOTH: &[&str] = &["bad_input::", "budgets::", "gate::", "ledger::", "refund::"];
+
+pub fn test(all: bool, filter: Option<String>) -> Result<()> {
+    prebuilt::check()?;
+    guests::build()?;
+    let test = || {
+        let mut test = cargo();
+        test.args(["test", "--locked", "--workspace"]);
+        test
+    };
+    if !all {
+        return run(test().args(filter));
+    }
+
+    let bin = postgres::bin()?;
+    // Tests of durability start clusters of their own.
+    let cluster = Cluster::new(&bin, "fsync = off")?;
+    cluster.start()?;
+    let mut env = programs::install()?;
+    env.extend([
+        ("PROVISO_TEST_POSTGRES", bin),
+        ("PROVISO_TEST_POSTGRES_URL", cluster.url().into()),
+    ]);
+    run(test().args(&filter).args(["--", "--include-ignored"]).envs(env.clone()))?;
+
+    let modules = ON_BOTH
+        .iter()
+        .filter(|module| filter.as_ref().is_none_or(|filter| module.contains(filter)));
+    let modules: Vec<_> = modules.collect();
+    if modules.is_empty() {
+        return Ok(());
+    }
+    eprintln!("The behavioural tests again, on PostgreSQL:");
+    let mut again = test();
+    again.args(["--test", "e2e", "--", "--skip", "sqlite_"]).args(modules);
+    run(again.envs(env).env("PROVISO_TEST_ON_POSTGRES", "1"))
+}
