@@ -81,7 +81,8 @@ impl Imports for Grants {
                 let prompt = Entry::new(&events::Prompt { reviewer: self.reviewer.clone() });
                 self.send(Message::Record(prompt.with(Data::new(&to_json_text(&request))))).await?;
                 let reply = model.chat(&request, &self.meter).await;
-                reply.map_err(|Refused(code, why)| Refusal::new(code, why))
+                let reply = reply.map_err(|Refused(code, why)| Refusal::new(code, why));
+                reply.and_then(|reply| self.reads.bounded(reply))
             }
             None => Err(Refusal::new("denied", "the manifest grants no model")),
         };

@@ -52,6 +52,13 @@ struct Said {
     reason: Option<String>,
 }
 
+impl Said {
+    /// Serde would also take a list for the fields.
+    fn read(output: &str) -> Option<Self> {
+        serde_json::from_str(output).ok().filter(|_| output.trim_start().starts_with('{'))
+    }
+}
+
 #[async_trait]
 impl Reviewers for Panel {
     async fn ask(&self, name: &Text, docket: &mut Docket, proposal: &Proposal) -> Review {
@@ -103,8 +110,14 @@ impl Panel {
             }
             drop(messages);
         };
-        match tokio::join!(sandbox.run(start, Box::new(grants)), record).0 {
-            Ending::Output(output) => serde_json::from_str(&output).map_err(|_| {
+        let review = async {
+            let (run, time) = (sandbox.run(start, Box::new(grants)), settings.time);
+            let Some(time) = time else { return run.await };
+            let late = format!("it ran for more than {time:?} (`reviewers.{name}.time`)");
+            tokio::time::timeout(time, run).await.unwrap_or(Ending::Limit(late))
+        };
+        match tokio::join!(review, record).0 {
+            Ending::Output(output) => Said::read(&output).ok_or_else(|| {
                 r#"its output is not {"answer": "pass" | "hold" | "reject"}"#.to_owned()
             }),
             Ending::Error(why) | Ending::Trap(why) | Ending::Limit(why) => {

@@ -53,6 +53,10 @@ impl Reads {
             Read::Outcome { id } => self.outcome(id).await?.for_agent(),
             Read::Catalog => return Ok(self.policy.catalog().to_string()),
         };
+        self.bounded(answer)
+    }
+
+    pub fn bounded(&self, answer: String) -> Result<String, Refusal> {
         match self.policy.settings.limits.message {
             limit if answer.len() > limit => Err(Refusal::new(
                 "failed",

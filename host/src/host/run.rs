@@ -61,7 +61,8 @@ impl Inner {
         let identity = request.identity(policy)?;
         let writer = gate.writer.clone().filter(|_| !request.dry_run);
         let key = key(policy, &request, &identity, &proposer);
-        let session = request.session.as_ref();
+        // A file of proposals is no turn of a conversation.
+        let session = request.session.as_ref().filter(|_| matches!(proposer, Proposer::Agent(_)));
         let session =
             session.map(|id| sessions::name(&policy.settings.agent.name, &identity.caller, id));
         let history = self.history(session.clone()).await?;

@@ -88,6 +88,8 @@ impl Chat {
             Err("the request to the model has no messages".to_owned())
         } else if !chat.tools.iter().all(|tool| is_name(&tool.name)) {
             Err("a tool's name must be at most 64 ASCII letters, digits, `_` and `-`".to_owned())
+        } else if chat.max_tokens == Some(0) {
+            Err("`max_tokens` must be at least 1".to_owned())
         } else if chat.schema.is_some() && !chat.tools.is_empty() {
             Err("a request cannot have both `tools` and a `schema`".to_owned())
         } else {
@@ -107,7 +109,7 @@ impl Reply {
             if call.id.is_empty() {
                 call.id = format!("call_{number}");
             }
-            if call.arguments.trim().is_empty() {
+            if matches!(call.arguments.trim(), "" | "null") {
                 call.arguments = "{}".to_owned();
             }
         }

@@ -72,13 +72,10 @@ pub(super) fn reply(reply: Reply) -> Result<Reply, String> {
     }
 
     let Written { step } = serde_json::from_str(reply.content.as_deref().unwrap_or_default())
-        .map_err(|_| match reply.finish_reason.as_deref() {
-            Some("length") => "it was cut off at `model.max_tokens`",
-            _ => "it does not fit the JSON Schema that it was given",
-        })?;
+        .map_err(|_| "it does not fit the JSON Schema that it was given")?;
     let arguments = step.args.map(|args| args.get().to_owned()).unwrap_or_default();
     let call = step.action.map(|name| ToolCall { id: String::new(), name, arguments });
-    Reply { content: step.answer, tool_calls: call.into_iter().collect(), ..reply }.complete()
+    Ok(Reply { content: step.answer, tool_calls: call.into_iter().collect(), ..reply })
 }
 
 fn object(properties: Json) -> Json {

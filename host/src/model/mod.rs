@@ -74,7 +74,13 @@ impl Model {
             ));
         }
         let most = chat.max_tokens.unwrap_or(u64::MAX).min(self.settings.max_tokens).min(room);
+        let emulate = self.settings.tools == Tools::JsonSchema
+            && !chat.tools.is_empty()
+            && matches!(self.settings.source, ModelSource::Endpoint(_));
         let reply = match &self.settings.source {
+            ModelSource::Endpoint(service) if emulate => {
+                self.ask(service, &emulated::request(&chat), most).await
+            }
             ModelSource::Endpoint(service) => self.ask(service, &chat, most).await,
             ModelSource::Script(_) => {
                 let next = usize::try_from(earlier).ok().and_then(|at| self.script.get(at));
@@ -89,19 +95,31 @@ impl Model {
         let guess = Usage { input: estimate(request), output: estimate(&to_json_text(&reply)) };
         let Usage { input, output } = *reply.usage.get_or_insert(guess);
         meter.add(0, input.saturating_add(output));
-        Ok(to_json_text(&reply))
+
+        // Half an answer can read as a whole one, and half an amount as a smaller one.
+        if reply.finish_reason.as_deref() == Some("length") {
+            let limit = match most {
+                _ if most == self.settings.max_tokens => "`model.max_tokens`",
+                _ if most == room => "what is left of `model.tokens`",
+                _ => "the request's `max_tokens`",
+            };
+            let why = format!(
+                "the model's reply was cut off, at {most} tokens ({limit}) or at the end of its context"
+            );
+            return Err(Refused("limit", why));
+        }
+        let reply = if emulate { emulated::reply(reply) } else { Ok(reply) };
+        Ok(to_json_text(&reply.and_then(Reply::complete).map_err(nonsense)?))
     }
 
     async fn ask(&self, service: &Service, chat: &Chat, most: u64) -> Result<Reply, Refused> {
         let endpoint = self.endpoint.get_or_init(|| Endpoint::new("the model".to_owned(), service));
         let endpoint = endpoint.as_ref().map_err(|why| Refused("unavailable", why.clone()))?;
-        let emulate = self.settings.tools == Tools::JsonSchema && !chat.tools.is_empty();
-        let rewritten = emulate.then(|| emulated::request(chat));
+        let mut newer = self.newer_limit.load(Ordering::Relaxed);
         let mut retries = 0..self.settings.retries;
         loop {
-            let newer = self.newer_limit.load(Ordering::Relaxed);
             let limit = (if newer { "max_completion_tokens" } else { "max_tokens" }, most);
-            let body = openai::request(&self.settings, rewritten.as_ref().unwrap_or(chat), limit);
+            let body = openai::request(&self.settings, chat, limit);
             let request = Outgoing {
                 service: String::new(),
                 method: "POST".to_owned(),
@@ -110,16 +128,13 @@ impl Model {
             };
             let (why, asked) = match endpoint.send(&request, None).await {
                 Ok(Response { status: 200..300, body, .. }) => {
-                    let reply = openai::reply(&body);
-                    let reply = if emulate { reply.and_then(emulated::reply) } else { reply };
-                    return reply.map_err(|why| {
-                        Refused("failed", format!("the model's reply makes no sense: {why}"))
-                    });
+                    self.newer_limit.fetch_or(newer, Ordering::Relaxed);
+                    return openai::reply(&body).map_err(nonsense);
                 }
                 Ok(Response { status: 400, body, .. })
-                    if !newer && body.contains("max_completion_tokens") =>
+                    if !newer && openai::wants_newer_limit(&body) =>
                 {
-                    self.newer_limit.store(true, Ordering::Relaxed);
+                    newer = true;
                     continue;
                 }
                 Ok(response @ Response { status: 408 | 409 | 429 | 500.., .. }) => {
@@ -131,12 +146,20 @@ impl Model {
             let wait = retries
                 .next()
                 .map(|retry| asked.unwrap_or(Duration::from_millis(250 << retry.min(6))));
-            match wait.filter(|wait| *wait <= MAX_WAIT) {
-                Some(wait) => tokio::time::sleep(wait).await,
+            match wait {
+                Some(wait) if wait <= MAX_WAIT => tokio::time::sleep(wait).await,
+                Some(wait) => {
+                    let why = format!("{why}, and asks for a wait of {} s", wait.as_secs());
+                    return Err(Refused("unavailable", why));
+                }
                 None => return Err(Refused("unavailable", why)),
             }
         }
     }
+}
+
+fn nonsense(why: String) -> Refused {
+    Refused("failed", format!("the model's reply makes no sense: {why}"))
 }
 
 /// For text that the endpoint has not counted.

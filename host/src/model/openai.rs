@@ -82,15 +82,22 @@ pub(super) fn reply(body: &str) -> Result<Reply, String> {
     let Choice { message, finish_reason } =
         choices.into_iter().next().ok_or("it has no choices")?;
     let calls = message.tool_calls.into_iter().flatten();
-    let reply = Reply {
+    Ok(Reply {
         content: message.content.or(message.refusal),
         tool_calls: calls
             .map(|call| ToolCall { id: call.id.unwrap_or_default(), ..call.function })
             .collect(),
         finish_reason,
         usage: serde_json::from_value(usage).ok(),
-    };
-    reply.complete()
+    })
+}
+
+/// Whether a 400 refuses `max_tokens` itself. A complaint about its size may name both fields, and
+/// come from a server that would ignore the newer one.
+pub(super) fn wants_newer_limit(body: &str) -> bool {
+    let body = body.to_lowercase();
+    body.contains("max_completion_tokens")
+        && ["unsupported", "not supported", "instead"].iter().any(|word| body.contains(word))
 }
 
 /// A refusal of the key is told without its message, which may quote a part of the key.

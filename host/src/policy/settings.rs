@@ -44,6 +44,8 @@ pub(crate) struct Reviewer {
     pub sha256: Option<String>,
     /// Whether it may use `[model]`.
     pub model: bool,
+    /// For one review. `limits.time` binds it too.
+    pub time: Option<Duration>,
     pub config: Value,
 }
 

@@ -1,13 +1,13 @@
 //! Making each recorded decision again, from the facts that were recorded with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::playback::differ;
 use crate::gate::holds::Decided;
-use crate::gate::{Grounds, Outcome, Proposal, Stage};
+use crate::gate::{Answer, Grounds, Outcome, Proposal, Review, Stage};
 use crate::host::events::Started;
 use crate::ledger::{Entry, Event};
 use crate::policy::{Context, Env, Policy, Refusal};
@@ -29,24 +29,38 @@ pub(super) fn repeat(
     policies: &HashMap<String, Arc<Policy>>,
 ) -> Result<(usize, Option<String>)> {
     let (mut count, mut of_run, mut of_approval) = (0, None, None);
+    let (mut seen, mut reviews) = (HashSet::new(), Vec::new());
     for entry in entries {
         if let Some(text) = policy_text(entry) {
             *(if entry.kind == Started::KIND { &mut of_run } else { &mut of_approval }) =
                 policies.get(&sha256(&**text));
         }
+        reviews.extend(entry.event::<Review>()?.map(|review| review.answer));
+        let Some(proposal) = entry.event::<Proposal>()? else { continue };
+        let (approved, reviews) = (of_approval.take(), std::mem::take(&mut reviews));
+        let is_first = seen.insert(proposal.id.clone());
+        // Later entries tell how a proposal was settled, and some never get as far as the checks.
+        let was_decided = approved.is_some() || is_first && reached_checks(&proposal);
         let grounds = entry.data.as_ref().and_then(|data| serde_json::from_str(&data.text).ok());
-        let (Some(proposal), Some(grounds)) = (entry.event::<Proposal>()?, grounds) else {
-            continue;
-        };
-        let approved = of_approval.take();
         let policy = approved.or(of_run).ok_or_else(|| damaged("a decision has no policy"))?;
-        let found = decide(policy, run, started, &proposal, &grounds, approved.is_some());
+        let found = match grounds {
+            Some(grounds) => {
+                decide(policy, run, started, &proposal, &grounds, approved.is_some(), &reviews)
+            }
+            None if was_decided => Err("its facts: they are missing from the ledger".to_owned()),
+            None => continue,
+        };
         if let Err(difference) = found {
             return Ok((count, Some(format!("proposal {}, {difference}", proposal.id))));
         }
         count += 1;
     }
     Ok((count, None))
+}
+
+fn reached_checks(proposal: &Proposal) -> bool {
+    proposal.outcome != Outcome::Failed
+        && !matches!(proposal.stage, Some(Stage::Limit | Stage::Allowlist | Stage::Schema))
 }
 
 fn decide(
@@ -56,6 +70,7 @@ fn decide(
     recorded: &Proposal,
     grounds: &Grounds,
     is_approved: bool,
+    reviews: &[Answer],
 ) -> std::result::Result<(), String> {
     let action = policy.actions.get(&*recorded.action).ok_or("its action is not in its policy")?;
     let caller = policy.caller.read("caller", &started.caller.to_string())?;
@@ -92,12 +107,18 @@ fn decide(
             (*stage == Some(Stage::Budget) && reason.as_ref() == Some(why), why.as_str())
         }
         Err(Refusal::Repeat) => (*outcome == Outcome::Duplicate, "a duplicate"),
-        Ok(passed) if passed.hold.is_some() && !is_approved => (
-            matches!(outcome, Outcome::Held | Outcome::Failed) || *stage == Some(Stage::Review),
-            "held",
-        ),
+        Ok(_) if reviews.contains(&Answer::Reject) => {
+            (*stage == Some(Stage::Review), "rejected by a reviewer")
+        }
+        Ok(passed)
+            if !is_approved && (passed.hold.is_some() || reviews.contains(&Answer::Hold)) =>
+        {
+            (matches!(outcome, Outcome::Held | Outcome::Failed), "held")
+        }
+        // An approval is void if the effects are no longer those that were approved.
         Ok(_) => (
-            matches!(stage, None | Some(Stage::Review)) && *outcome != Outcome::Duplicate,
+            matches!(outcome, Outcome::Applied | Outcome::Pending | Outcome::Failed)
+                || is_approved && *stage == Some(Stage::Review),
             "a pass",
         ),
     };

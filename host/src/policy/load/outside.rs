@@ -54,6 +54,18 @@ pub(super) fn header_name(name: &str, at: &Span) -> Result<String> {
     }
 }
 
+/// As `params`, these would be overwritten, lift a limit, or change the form of the reply.
+const SET_BY_HOST: [&str; 8] = [
+    "model",
+    "messages",
+    "tools",
+    "response_format",
+    "max_tokens",
+    "max_completion_tokens",
+    "n",
+    "stream",
+];
+
 pub(super) fn model(node: &Node) -> Result<Model> {
     node.only(&[
         "url",
@@ -90,6 +102,11 @@ pub(super) fn model(node: &Node) -> Result<Model> {
         "json-schema" => Ok(Tools::JsonSchema),
         _ => Err(tools.wanted(r#""native" or "json-schema""#)),
     })?;
+    if let Some(param) = node.section("params")?.find(|param| SET_BY_HOST.contains(&&*param.key)) {
+        return Err(param
+            .key_span
+            .error(format!("Proviso sets a request's `{}` itself", param.key)));
+    }
     Ok(Model {
         source,
         name: name.map_or(Ok("script".to_owned()), Node::owned)?,

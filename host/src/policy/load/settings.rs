@@ -46,7 +46,7 @@ fn pin(node: &Node) -> Result<String> {
 }
 
 fn reviewer(node: &Node, root: &Node) -> Result<Reviewer> {
-    let model = node.only(&["component", "sha256", "model", "config"])?.flag("model")?;
+    let model = node.only(&["component", "sha256", "model", "time", "config"])?.flag("model")?;
     if model && root.get("model").is_none() {
         return Err(node.need("model")?.error("the manifest has no `[model]`"));
     }
@@ -54,6 +54,7 @@ fn reviewer(node: &Node, root: &Node) -> Result<Reviewer> {
         component: node.need("component")?.owned()?,
         sha256: node.read("sha256", pin)?,
         model,
+        time: node.read("time", Node::duration)?,
         config: table(node, "config")?,
     })
 }
