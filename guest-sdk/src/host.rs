@@ -44,6 +44,28 @@ impl Request {
     }
 }
 
+/// What a reviewer is asked about: a proposal that has passed its checks and budgets.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// Its id in the ledger.
+    pub id: String,
+    /// The action's name.
+    pub action: String,
+    /// The action's `about` in the manifest.
+    pub about: Option<String>,
+    /// The agent wrote these. Decimals are strings.
+    pub args: Value,
+}
+
+impl Proposal {
+    /// A proposal for a test.
+    pub fn new(action: impl Into<String>, args: Value) -> Self {
+        Self { action: action.into(), args, ..Self::default() }
+    }
+}
+
 /// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

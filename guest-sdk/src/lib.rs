@@ -37,8 +37,8 @@ pub mod wasm;
 
 pub use decimal::Decimal;
 pub use error::{Error, Result};
-pub use host::{Host, Level, Request, Turn};
-pub use outcome::{Check, Outcome, Report};
+pub use host::{Host, Level, Proposal, Request, Turn};
+pub use outcome::{Check, Outcome, Report, Review};
 pub use serde_json::{Value, json};
 
 /// Makes a `fn(&Host, &Request) -> Result<String>` the component's agent.
@@ -58,6 +58,49 @@ macro_rules! agent {
             }
 
     $crate::wasm::export!(Agent with_types_in $crate::wasm);
+        };
+    };
+}
+
+/// Makes a `fn(&Host, &Request, &Proposal) -> Result<Review>` the component's reviewer.
+///
+/// The component does not import `gate`, so [`Host::propose`] only ever gives a rejection. An error
+/// or a panic rejects the proposal under review.
+///
+/// ```
+/// use proviso_guest::{Host, Proposal, Request, Result, Review};
+///
+/// fn review(_: &Host, request: &Request, proposal: &Proposal) -> Result<Review> {
+///     let order = proposal.args["order_id"].as_str().ok_or("it names no order")?;
+///     Ok(match request.input.contains(order) {
+///         true => Review::Pass,
+///         false => Review::Hold(format!("the user did not mention {order}")),
+///     })
+/// }
+///
+/// proviso_guest::reviewer!(review);
+/// # fn main() {}
+/// ```
+#[macro_export]
+macro_rules! reviewer {
+    ($review:path) => {
+        const _: fn(
+            &$crate::Host,
+            &$crate::Request,
+            &$crate::Proposal,
+        ) -> $crate::Result<$crate::Review> = $review;
+
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            struct Reviewer;
+
+            impl $crate::wasm::reviewer::Guest for Reviewer {
+                fn review(request: String) -> ::core::result::Result<String, String> {
+                    $crate::wasm::serve_review($review, &request)
+                }
+            }
+
+    $crate::wasm::reviewer::export_reviewer!(Reviewer with_types_in $crate::wasm::reviewer);
         };
     };
 }

@@ -1,8 +1,8 @@
-//! What the gate and the reports answer.
+//! What the gate, the reports and the reviewers answer.
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// What happened to a proposal. Only `Applied` means that this proposal was carried out.
@@ -62,6 +62,19 @@ pub struct Report {
     pub passed: bool,
     /// Each check, in order.
     pub checks: Vec<Check>,
+}
+
+/// A reviewer's answer. The agent is told the reason.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "answer", content = "reason", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Review {
+    /// It has no objection.
+    Pass,
+    /// A person should decide, for this reason.
+    Hold(String),
+    /// It must not happen, for this reason.
+    Reject(String),
 }
 
 #[derive(Default, Deserialize)]

@@ -1,5 +1,7 @@
 //! A project in a temporary folder, driven through the command line.
 
+pub mod fake_model;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

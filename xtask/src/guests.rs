@@ -8,7 +8,16 @@ use anyhow::Result;
 use crate::shell::{cargo, root, run, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 
-const GUESTS: &[&str] = &["chat-agent", "refund-agent", "careless-agent", "filing-agent", "puppet"];
+const GUESTS: &[&str] = &[
+    "chat-agent",
+    "refund-agent",
+    "careless-agent",
+    "filing-agent",
+    "puppet",
+    "cold-reviewer",
+    "intent-reviewer",
+    "puppet-reviewer",
+];
 
 /// Where `build` leaves a guest: a core module with embedded WIT, as cargo wrote it.
 pub fn built(package: &str) -> Result<PathBuf> {

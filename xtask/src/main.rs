@@ -34,6 +34,13 @@ enum Task {
         /// JSON Lines of cases [default: all of the domain's]
         files: Vec<std::path::PathBuf>,
     },
+    /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
+    #[command(disable_help_flag = true)]
+    Model {
+        /// URL [NAME] [--native]; see --help
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -76,6 +83,12 @@ fn main() -> Result<()> {
                 .args(files)
                 .current_dir(std::env::current_dir()?)
                 .status()?;
+            std::process::exit(status.code().unwrap_or(1))
+        }
+        Task::Model { args } => {
+            run(cargo().args(["build", "--locked", "-p", "proviso", "-p", "model-trial"]))?;
+            let trial = shell::target()?.join("debug/model-trial");
+            let status = std::process::Command::new(trial).args(args).status()?;
             std::process::exit(status.code().unwrap_or(1))
         }
         Task::Guests => guests::build(),

@@ -33,6 +33,16 @@ const PREBUILT: &[Prebuilt] = &[
         source: "examples/filing/agent",
         component: "examples/filing/agent.wasm",
     },
+    Prebuilt {
+        package: "cold-reviewer",
+        source: "examples/review/cold-reviewer",
+        component: "examples/review/cold.wasm",
+    },
+    Prebuilt {
+        package: "intent-reviewer",
+        source: "examples/review/intent-reviewer",
+        component: "examples/review/intent.wasm",
+    },
 ];
 
 const SECTION: &[u8] = b"proviso-source";
