@@ -253,6 +253,23 @@ fn random_numbers_come_from_the_seed_in_the_ledger() {
 }
 
 #[test]
+fn a_replay_has_the_runs_clock_and_random_numbers() {
+    let guest = Guest::module(
+        r#"(import "wasi:random/random@0.2.0" "get-random-u64" (func $random (result i64)))
+        (import "wasi:clocks/wall-clock@0.2.0" "now" (func $date (param i32)))
+        (func $main
+          (call $say (call $random))
+          (call $date (i32.const 0)) (call $say (i64.load (i32.const 0))) (call $say_word (i32.const 8)))"#,
+    );
+    let shop = guest.shop();
+    guest.run_in(&shop, &[]).exits(0);
+    shop.cli(&["replay", "last"]).exits(0);
+    let reseed = "UPDATE proviso_ledger SET body = json_replace(body, '$.agent.seed', ?1)";
+    shop.db().execute(reseed, ["0".repeat(64)]).unwrap();
+    shop.cli(&["replay", "last"]).exits(1).says("different at the end");
+}
+
+#[test]
 fn a_function_that_wasi_does_not_have_does_nothing() {
     Guest::component(
         r#"(import "wasi:cli/environment@0.2.0" (instance $wasi (export "spawn" (func))))

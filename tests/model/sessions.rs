@@ -1,0 +1,79 @@
+//! `--session` keeps a conversation, for one caller of one agent.
+
+use proviso::{Host, Request};
+use serde_json::{Value, json};
+
+use super::shop;
+use crate::support::fake_model::{Answer, FakeModel, says};
+use crate::support::{Project, each};
+
+fn counting() -> FakeModel {
+    FakeModel::new(|number, _| says(format!("reply {number}")))
+}
+
+/// All that the model was last told, but for the system prompt.
+fn conversation(model: &FakeModel) -> Value {
+    let contents = each(&model.asked().pop().unwrap().body["messages"], "content");
+    json!(contents.as_array().unwrap()[1..])
+}
+
+#[track_caller]
+fn say(shop: &Project, input: &str, flags: &[&str]) {
+    shop.cli(&[&["run", input, "--session", "s"], flags].concat()).exits(0);
+}
+
+#[test]
+fn a_session_is_bound_to_its_caller_and_its_agent() {
+    let model = counting();
+    let shop = shop(&model, "");
+    say(&shop, "one", &[]);
+    say(&shop, "another caller", &["--caller", "customer_id=C-2"]);
+    assert_eq!(conversation(&model), json!(["another caller"]));
+    shop.cli(&["run", "another id", "--session", "t"]).exits(0);
+    assert_eq!(conversation(&model), json!(["another id"]));
+    shop.cli(&["run", "no session"]).exits(0);
+    assert_eq!(conversation(&model), json!(["no session"]));
+    say(&shop, "two", &[]);
+    assert_eq!(conversation(&model), json!(["one", "reply 0", "two"]));
+
+    shop.edit("proviso.toml", "[agent]", "[agent]\nname = 'other'");
+    say(&shop, "another agent", &[]);
+    assert_eq!(conversation(&model), json!(["another agent"]));
+}
+
+#[test]
+fn a_failed_run_is_a_turn_and_a_dry_or_repeated_one_is_not() {
+    let model = FakeModel::playing(&[Answer::Http(400, "", String::new()), says("Yes")]);
+    let shop = shop(&model, "");
+    shop.cli(&["run", "one", "--session", "s"]).exits(1);
+    say(&shop, "dry", &["--dry-run"]);
+    assert_eq!(conversation(&model)[0], "one");
+    say(&shop, "two", &["--key", "k"]);
+    say(&shop, "two", &["--key", "k"]);
+    say(&shop, "three", &[]);
+    assert_eq!(
+        conversation(&model),
+        json!(["one", "(This turn ended in an error.)", "two", "Yes", "three"])
+    );
+}
+
+#[test]
+fn a_session_that_has_grown_too_long_is_refused_and_not_cut() {
+    let model = counting();
+    let shop = shop(&model, "[limits]\nmessage = 6000");
+    say(&shop, &"x".repeat(2900), &[]);
+    shop.cli(&["run", &"x".repeat(3200), "--session", "s"]).exits(1).says("limits.message");
+    shop.cli(&["run", "more", "--session", "s"]).exits(2).says("start a new one");
+    shop.cli(&["run", "more", "--session", "a\nb"]).exits(2).says("on one line");
+}
+
+#[tokio::test]
+async fn a_file_of_proposals_is_no_turn() {
+    let model = counting();
+    let shop = shop(&model, "");
+    let host = Host::open(shop.path("proviso.toml")).await.unwrap();
+    host.apply(Request::new("").caller("customer_id", "C-1").session("s"), "").await.unwrap();
+    host.close().await.unwrap();
+    say(&shop, "one", &[]);
+    assert_eq!(conversation(&model), json!(["one"]));
+}
