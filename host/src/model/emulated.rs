@@ -44,7 +44,13 @@ pub(super) fn request(chat: &Chat) -> Chat {
             (Role::Assistant, None) => {
                 said(Role::Assistant, json!({"step": {"answer": content}}).to_string())
             }
-            (Role::Tool, _) => said(Role::User, format!("The tool gave: {content}")),
+            // Without the reminder, a small model repeats its last call for ever.
+            (Role::Tool, _) => said(
+                Role::User,
+                format!(
+                    "The tool gave: {content}\nIf that settles the request, answer the user now."
+                ),
+            ),
             _ => said(Role::User, content),
         });
     }
