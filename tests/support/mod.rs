@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod postgres;
+pub mod fake_model;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
