@@ -281,6 +281,20 @@ fn every_type_of_arg() {
 }
 
 #[test]
+fn only_an_object_that_asks_to_drops_unknown_keys() {
+    let project = action(
+        "result = 'args'\nargs.loose = { fields.id = 'int', ignore_unknown = true }\nargs.strict.fields.id = 'int'",
+    );
+    let (plain, more) = (json!({"id": 1}), json!({"id": 1, "price": 0}));
+    let sent = project.propose("go", json!({"loose": more, "strict": plain}));
+    assert_eq!(sent["result"], json!({"loose": plain, "strict": plain}));
+    has(
+        &project.propose("go", json!({"loose": plain, "strict": more}))["reason"],
+        "unknown key `price`",
+    );
+}
+
+#[test]
 fn the_agent_sees_reasons_and_never_figures() {
     let shop = Project::shop();
     let told =

@@ -1,8 +1,8 @@
 //! A project in a temporary folder, driven through the command line.
 
 pub mod cluster;
-pub mod postgres;
 pub mod fake_model;
+pub mod postgres;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -17,6 +17,8 @@ pub(crate) struct Schema {
     pub min: Option<Value>,
     pub max: Option<Value>,
     pub optional: bool,
+    /// Whether an object drops the keys that it does not declare, and is not rejected for them.
+    pub ignores_unknown: bool,
     pub about: Option<String>,
 }
 
@@ -43,7 +45,7 @@ impl Schema {
             Kind::List { .. } => Some(Value::Int(1_000)),
             _ => None,
         };
-        Self { kind, min: None, max, optional: false, about: None }
+        Self { kind, min: None, max, optional: false, ignores_unknown: false, about: None }
     }
 
     pub fn ty(&self) -> Type {
@@ -101,11 +103,12 @@ impl Schema {
                 self.within(path, &length(items.len()), " items long")?;
                 return list(path, items.iter().map(|item| item.get()), of, *unique);
             }
-            (Kind::Object(fields), Json::Object(given)) => object(
-                path,
-                fields,
-                given.iter().map(|(key, value)| (key.as_str(), value.get())).collect(),
-            )?,
+            (Kind::Object(fields), Json::Object(given)) => {
+                let given = given.iter().map(|(key, value)| (key.as_str(), value.get()));
+                let kept =
+                    given.filter(|(key, _)| !self.ignores_unknown || fields.contains_key(*key));
+                object(path, fields, kept.collect())?
+            }
             _ => return Err(wrong(&json)),
         };
         self.within(path, &value, "")?;

@@ -77,7 +77,10 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
             Kind::List { of: Box::new(schema(need("of")?, types)?), unique: node.flag("unique")? },
             &["of", "min", "max", "unique"],
         ),
-        "object" => (need("fields").and_then(|_| fields(node, "fields", types))?.kind, &["fields"]),
+        "object" => (
+            need("fields").and_then(|_| fields(node, "fields", types))?.kind,
+            &["fields", "ignore_unknown"],
+        ),
         _ => {
             return Err(named
                 .unwrap_or(node)
@@ -89,6 +92,7 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
     if is_table {
         node.only(&[&["type", "optional", "about"], keys].concat())?;
         refine(&mut schema, node)?;
+        schema.ignores_unknown = node.flag("ignore_unknown")?;
     }
     Ok(schema)
 }
