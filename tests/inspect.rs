@@ -1,6 +1,7 @@
 //! `proviso inspect` with a manifest.
 
 mod lock;
+mod outside;
 mod worst_case;
 
 use proviso::{ImportClass, Reach};

@@ -44,7 +44,7 @@ fn locked() -> Project {
 
 #[test]
 fn the_examples_lock_files_are_current() {
-    for name in ["refund", "filing"] {
+    for name in ["refund", "filing", "payments", "triage", "catalog"] {
         let example = Project::example(name);
         example.cli(&["inspect", "--locked"]).exits(0);
         example.cli(&["inspect", "--lock"]).exits(0);

@@ -1,5 +1,11 @@
 //! A project in a temporary folder, driven through the command line.
 
+#[cfg(unix)]
+pub mod gitea;
+pub mod service;
+pub mod stripe;
+pub mod till;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

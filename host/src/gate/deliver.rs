@@ -80,17 +80,20 @@ impl Gate {
             let header = key.as_ref().map(|(name, key)| (*name, key.as_str()));
             let answer = self.services.send(parcel.request(), header).await;
 
-            // A later try has taken over if the count has moved on.
             let attempt = parcel.attempts;
             let mut concluded = self
-                .change(journal, id, move |row| match row.item.parcel.attempts == attempt {
+                .change(journal, id, move |row| match row.item.parcel.awaits(attempt) {
                     true => row.conclude(&answer),
                     false => Ok(()),
                 })
                 .await;
             if let Err(StoreError::Aborted(why)) = concluded {
                 let why = format!("its answer could not be recorded: {why}");
-                concluded = self.change(journal, id, move |row| row.doubt(&why)).await;
+                let doubt = move |row: &mut Locked<'_>| match row.item.parcel.awaits(attempt) {
+                    true => row.doubt(&why),
+                    false => Ok(()),
+                };
+                concluded = self.change(journal, id, doubt).await;
             }
             let Some(((), Item { state, due, parcel, .. })) = concluded? else { return Ok(None) };
             let wait = Duration::try_from(due.duration_since(time::now())).unwrap_or_default();
@@ -115,6 +118,9 @@ impl Gate {
         done: bool,
         body: Option<String>,
     ) -> std::result::Result<Proposal, GateError> {
+        if approver.name.trim().is_empty() {
+            return Err(GateError::Forbidden("whoever resolves it needs a name".to_owned()));
+        }
         let mut journal = self.journal(id);
         let resolved = self.change(&mut journal, id, move |row| {
             if row.item.state == State::Sending && time::now() < row.item.due {

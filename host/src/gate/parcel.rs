@@ -114,6 +114,12 @@ impl Parcel {
         Some((self.current.header.as_deref()?, format!("{}.{}", self.proposal.id, self.next + 1)))
     }
 
+    /// Whether `attempt` is still the try that counts. A later try may have taken over, or a person
+    /// may have settled its request, and its answer says nothing of the next one.
+    pub fn awaits(&self, attempt: u32) -> bool {
+        self.attempts == attempt && self.current.count > 0
+    }
+
     pub fn told_to_wait(&self) -> bool {
         self.current.told_to_wait
     }
@@ -154,7 +160,7 @@ impl<'a> Locked<'a> {
                     (Some(after(now, call.retry_for)), call.idempotency_header.clone())
             }
         }
-        tries.count += 1;
+        (tries.count, tries.told_to_wait) = (tries.count + 1, false);
         self.item.parcel.attempts += 1;
         let request = to_json_text(self.item.parcel.request());
         self.record("sending", None, Some(request));
@@ -215,7 +221,12 @@ impl<'a> Locked<'a> {
         done: bool,
         body: Option<&str>,
     ) -> Result<std::result::Result<(), String>> {
-        let Some((action, call)) = self.call() else { return Ok(Err(GONE.to_owned())) };
+        let Some((action, call)) = self.call() else {
+            return Ok(Err(format!("{GONE}; use the manifest that had it")));
+        };
+        if !done && self.item.parcel.current.confirmed.is_some() {
+            return Ok(Err("the service confirmed it, so it cannot have failed".to_owned()));
+        }
         let body =
             body.or(self.item.parcel.current.confirmed.as_deref()).unwrap_or("{}").to_owned();
         let (mut env, is_given) = (self.env(action), body != "{}");

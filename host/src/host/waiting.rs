@@ -28,7 +28,8 @@ impl Host {
         limit: i64,
     ) -> Result<Vec<Hold>, Error> {
         let (gate, agent) = (&self.0.gate, self.0.gate.policy.settings.agent.name.clone());
-        gate.expire(now).await?;
+        // To look ahead must not end a hold early.
+        gate.expire(now.min(time::now())).await?;
         Ok(gate
             .reader
             .read(move |connection| holds::page(connection, &agent, now, &after, limit))

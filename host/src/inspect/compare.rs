@@ -40,19 +40,27 @@ fn kind(path: &[&str]) -> Kind {
         }
         // Even a new one can alter a check, such as `args.tier in consts.prices`.
         ["consts", ..] => Kind::Exact,
+        ["reviewers"] => Kind::Group,
+        ["reviewers", _] => Kind::Definition,
+        ["reviewers", _, "sha256"] => Kind::Guard,
+        ["model"] | ["services", _] => Kind::Permission,
+        ["model", "used_by"] => Kind::Set,
+        ["model", "calls" | "tokens"] => Kind::Ceiling,
+        ["reviewers" | "model" | "services", ..] => Kind::Exact,
         ["caller", rest @ ..] | [_, _, "args", rest @ ..] => declaration(rest),
-        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells"] => Kind::Set,
+        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells" | "gets"] => Kind::Set,
         ["limits", _] => Kind::Ceiling,
         [_, _, "facts", _] => Kind::Definition,
         [_, _, "effects"] => Kind::Sequence,
         // The agent sees all of a report's figures, so a new check there tells it more.
         ["reports", _, "checks", _] => Kind::Exact,
         ["queries" | "reports" | "actions", _] => Kind::Grant,
-        ["services", _] => Kind::Permission,
         [_, _, "at_most"] => Kind::Summary,
-        [_, _, "facts" | "checks" | "sealed" | "budgets"] => Kind::Group,
+        [_, _, "facts" | "checks" | "sealed" | "budgets" | "review"] => Kind::Group,
         [_, _, "budgets", _, "max"] => Kind::Ceiling,
-        [_, _, "checks" | "sealed" | "budgets", ..] | [_, _, "hold_if" | "once_per"] => Kind::Guard,
+        [_, _, "checks" | "sealed" | "budgets" | "review", ..] | [_, _, "hold_if" | "once_per"] => {
+            Kind::Guard
+        }
         _ => Kind::Exact,
     }
 }

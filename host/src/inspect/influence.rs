@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::policy::{Action, Expr, Form, Policy, Source, Syntax};
+use crate::policy::{Action, Expr, Form, Policy, Source, Sql, Syntax};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Influence {
@@ -13,10 +13,11 @@ pub(super) struct Influence {
     pub table: String,
     /// The action whose check it is.
     pub action: String,
-    /// The id of a check or a budget, or `report NAME` for the args and the `when` of a report.
+    /// The id of a check or a budget, `hold_if`, `once_per`, or `report NAME` for the args and the
+    /// `when` of a report.
     pub check: String,
-    /// The columns that the writer sets and the check's expressions name. With none, the check
-    /// may still be affected: by a new or deleted row, or through a WHERE clause.
+    /// The columns that the writer sets and that the check's expressions name or its facts choose
+    /// rows by. With none, the check may still be affected, as by a new or deleted row.
     pub columns: BTreeSet<String>,
 }
 
@@ -58,12 +59,14 @@ fn deciders(action: &Action) -> impl Iterator<Item = (String, Vec<&Expr>)> {
             [&budget.per, &budget.sum, &budget.when].into_iter().flatten().collect(),
         )
     });
-    reports.chain(checks).chain(budgets)
+    let keys = [("once_per", &action.once_per), ("hold_if", &action.hold_if)].into_iter();
+    let keys = keys.filter_map(|(key, expr)| Some((key.to_owned(), vec![expr.as_ref()?])));
+    reports.chain(checks).chain(budgets).chain(keys)
 }
 
 fn written(action: &Action) -> Columns {
     let mut tables = Columns::new();
-    for (table, touch) in action.effects.iter().flat_map(|effect| &effect.sql.footprint.writes) {
+    for (table, touch) in action.statements().flat_map(|(_, effect)| &effect.sql.footprint.writes) {
         tables.entry(table.clone()).or_default().extend(touch.columns.iter().cloned());
     }
     tables
@@ -77,13 +80,21 @@ fn read(action: &Action, exprs: &[&Expr]) -> (Columns, bool) {
         collect_fields(&expr.syntax, &mut fields);
     }
     let (mut tables, mut opaque) = (Columns::new(), false);
-    for footprint in facts.iter().filter_map(|fact| Some(&fact.sql()?.footprint)) {
-        opaque |= footprint.opaque;
-        for (table, touch) in &footprint.reads {
-            tables.entry(table.clone()).or_default().extend(&touch.columns & &fields);
+    for sql in facts.iter().filter_map(|fact| fact.sql()) {
+        opaque |= sql.footprint.opaque;
+        let named = &fields | &words_after_from(sql);
+        for (table, touch) in &sql.footprint.reads {
+            tables.entry(table.clone()).or_default().extend(&touch.columns & &named);
         }
     }
     (tables, opaque)
+}
+
+/// Among these are the columns that decide which rows a SELECT gives.
+fn words_after_from(sql: &Sql) -> BTreeSet<String> {
+    let text = sql.statement.text.to_lowercase();
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.skip_while(|word| *word != "from").map(str::to_owned).collect()
 }
 
 fn collect_fields(syntax: &Syntax, fields: &mut BTreeSet<String>) {

@@ -2,11 +2,12 @@
 
 use toml::{Table, Value as Toml};
 
-use super::{Reach, tables_read};
+use super::{Reach, exits, tables_read};
 use crate::policy::{
-    Action, Budget, Expr, Kind, Policy, Repeat, Rules, Schema, Select, Source, Sql,
+    Action, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Rules, Schema, Select,
+    Source, Sql,
 };
-use crate::value::{Stored, Value};
+use crate::value::{Service, Stored, Value, to_json_text};
 
 pub(super) const FORMAT: i64 = 1;
 
@@ -135,6 +136,9 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
             ("limits", table_of(counts.map(|(name, count)| (name, number(Some(count)))))),
             ("caller", fields(&policy.caller)),
             ("consts", constant(&policy.consts)),
+            ("services", services(policy)),
+            ("model", model(policy)),
+            ("reviewers", reviewers(policy)),
             ("queries", table_of(queries)),
             ("reports", table_of(reports)),
             ("actions", table_of(actions)),
@@ -152,26 +156,96 @@ fn constant(value: &Value) -> Toml {
         Value::Decimal(number) => number.to_string().into(),
         Value::Int(int) => (*int).into(),
         Value::String(text) => format!("'{text}'").into(),
-        other => crate::value::to_json_text(other).into(),
+        other => to_json_text(other).into(),
     }
 }
 
+fn address(service: &Service) -> Vec<(&'static str, Toml)> {
+    let headers = service.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+    vec![("url", text(Some(&service.url))), ("headers", set(headers))]
+}
+
+/// Those that an action on the menu calls.
+fn services(policy: &Policy) -> Toml {
+    let names = policy.menu().flat_map(|(_, action)| action.requests());
+    let names = names.map(|request| &request.service);
+    table_of(names.map(|name| (name, table_of(address(&policy.settings.services[name])))))
+}
+
+fn model(policy: &Policy) -> Toml {
+    let users: Vec<_> = exits::model_users(policy).collect();
+    let Some(model) = policy.settings.model.as_ref().filter(|_| !users.is_empty()) else {
+        return Table::new().into();
+    };
+    let mut entries = match &model.source {
+        ModelSource::Endpoint(service) => address(service),
+        ModelSource::Script(file) => vec![("script", text(Some(file)))],
+    };
+    entries.extend([
+        ("name", text(Some(&model.name))),
+        ("params", constant(&model.params)),
+        ("used_by", set(users)),
+        ("calls", number(Some(model.calls))),
+        ("tokens", number(Some(model.tokens))),
+    ]);
+    table_of(entries)
+}
+
+fn reviewers(policy: &Policy) -> Toml {
+    table_of(exits::reviewers(policy).into_iter().map(|name| {
+        let reviewer = &policy.settings.reviewers[name];
+        let entries = [
+            ("component", text(Some(&reviewer.component))),
+            ("sha256", text(reviewer.sha256.as_ref())),
+            ("config", constant(&reviewer.config)),
+        ];
+        (name, table_of(entries))
+    }))
+}
+
+fn effect(effect: &Effect) -> String {
+    let rows = effect.rows.as_ref().map(|rows| format!("; rows = {}", rows.syntax));
+    let name = effect.name.as_ref().map(|name| format!("{name} = ")).unwrap_or_default();
+    format!(
+        "{}{name}{}{}",
+        repeat(&effect.repeat),
+        statement(&effect.sql),
+        rows.unwrap_or_default()
+    )
+}
+
+/// A line for the request, and one for each thing that decides whether it is repeated or how it
+/// is settled.
+fn call(call: &Call, rules: &Rules) -> Vec<String> {
+    let name = call.slot.map(|slot| format!("{} = ", rules.slots[slot].0)).unwrap_or_default();
+    let mut lines = vec![format!("{}{name}{}", repeat(&call.repeat), call.request)];
+    let key = call.idempotency_header.as_ref().map(|header| format!(" under {header}"));
+    lines.push(format!("- tried for {:?}{}", call.retry_for, key.unwrap_or_default()));
+    lines.push(format!("- returns {}", call.returns));
+    for (key, test) in [("success_if", &call.success_if), ("retry_if", &call.retry_if)] {
+        lines.extend(test.iter().map(|test| format!("- {key} {}", test.syntax)));
+    }
+    for (key, effects) in [("on_success", &call.on_success), ("on_failure", &call.on_failure)] {
+        lines.extend(effects.iter().map(|one| format!("- {key} {}", effect(one))));
+    }
+    lines
+}
+
 fn action(action: &Action) -> Vec<(&'static str, Toml)> {
-    let effects = action.effects.iter().map(|effect| {
-        let rows = effect
-            .rows
-            .as_ref()
-            .map(|rows| format!("; rows = {}", rows.syntax))
-            .unwrap_or_default();
-        let name = effect.name.as_ref().map(|name| format!("{name} = ")).unwrap_or_default();
-        format!("{}{name}{}{rows}", repeat(&effect.repeat), statement(&effect.sql))
-    });
+    let calls = action.calls.iter().flat_map(|one| call(one, &action.rules));
+    let effects = action.effects.iter().map(effect).chain(calls);
+    // A new fact is harmless unless it is one of these, which send data before any check.
+    let gets = action.rules.facts.iter().filter_map(|fact| fact.get());
     let budget_reasons =
         action.budgets.iter().flat_map(|budget| &budget.reason).flat_map(|reason| reason.holes());
     let tells = action.result.iter().chain(quoted(&action.rules)).chain(budget_reasons);
     let mut entries = vec![
         ("effects", effects.collect::<Vec<_>>().into()),
         ("tells", set(tells.map(|expr| &expr.syntax))),
+        ("gets", set(gets)),
+        ("once_per", text(action.once_per.as_ref().map(|key| &key.syntax))),
+        ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
+        ("review", table_of(action.review.iter().map(|name| (name, true.into())))),
         ("args", fields(&action.args)),
         (
             "budgets",

@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 
+use super::exits::AGENT;
 use super::{Reach, Scope};
 use crate::sandbox::ImportClass;
 
@@ -36,6 +37,7 @@ fn quoted(label: &str) -> String {
     format!("\"{}\"", safe.collect::<String>())
 }
 
+const PARTY: &str = "([ ])";
 const TABLE: &str = "[( )]";
 const ACTION: &str = "{{ }}";
 const OUTSIDE: &str = "> ]";
@@ -43,7 +45,7 @@ const OUTSIDE: &str = "> ]";
 impl Reach {
     pub(crate) fn mermaid(&self) -> String {
         let mut chart = Chart::default();
-        let agent = chart.node("([ ])", "agent");
+        let agent = chart.node(PARTY, "agent");
         for (name, class) in self
             .imports()
             .into_iter()
@@ -82,6 +84,14 @@ impl Reach {
             for action in &grants.actions {
                 let node = chart.node(ACTION, &action.name);
                 chart.edge(agent, "==>", "proposes", node);
+                for name in &action.reviewers {
+                    let reviewer = chart.node(PARTY, &format!("reviewer {name}"));
+                    chart.edge(node, "-.->", "reviewed by", reviewer);
+                }
+                if let Some(test) = &action.hold_if {
+                    let approver = chart.node(PARTY, "approver");
+                    chart.edge(node, "-.->", &format!("held if {test}"), approver);
+                }
                 for table in action.writes.keys() {
                     let table = chart.node(TABLE, table);
                     chart.edge(node, "==>", "writes", table);
@@ -93,13 +103,13 @@ impl Reach {
                 chart.edge(table, "-.->", "checked by", action);
             }
             for exit in &grants.exits {
-                let from = if self.actions().contains(&&*exit.by) {
-                    chart.node(ACTION, &exit.by)
-                } else {
-                    agent
+                let from = match exit.request {
+                    Some(_) => chart.node(ACTION, &exit.by),
+                    None if exit.by == AGENT => agent,
+                    None => chart.node(PARTY, &exit.by),
                 };
                 let to = chart.node(OUTSIDE, &exit.to);
-                chart.edge(from, "==>", "sends", to);
+                chart.edge(from, "==>", if exit.checked { "sends" } else { "sends unchecked" }, to);
             }
         });
         let nodes = chart.nodes.iter().enumerate().map(|(id, node)| format!("n{id}{node}"));

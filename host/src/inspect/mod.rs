@@ -2,6 +2,7 @@
 //! does I/O.
 
 mod compare;
+mod exits;
 mod influence;
 mod lock;
 mod mermaid;
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use self::exits::Exit;
 use self::influence::Influence;
 use self::worst_case::WorstCase;
 use crate::policy::{Action, Policy, Query, Rules, Sql};
@@ -111,16 +113,15 @@ struct ActionReach {
     checks: Vec<String>,
     /// Each table, and what leads to it if no effect names it.
     writes: BTreeMap<String, Option<String>>,
+    /// Those that its effects call.
     services: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    once_per: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold_if: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reviewers: Vec<String>,
     worst_case: WorstCase,
-}
-
-#[derive(Debug, Serialize)]
-struct Exit {
-    to: String,
-    /// What sends it.
-    by: String,
-    data: Vec<String>,
 }
 
 impl Reach {
@@ -238,7 +239,7 @@ impl Grants {
                 .map(|(name, action)| ActionReach::new(name, action, policy))
                 .collect(),
             influence: influence::all(policy),
-            exits: Vec::new(),
+            exits: exits::all(policy),
         }
     }
 }
@@ -283,6 +284,9 @@ impl ActionReach {
             checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
             writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
             services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),
+            once_per: action.once_per.as_ref().map(|key| key.syntax.to_string()),
+            hold_if: action.hold_if.as_ref().map(|test| test.syntax.to_string()),
+            reviewers: action.review.iter().map(ToString::to_string).collect(),
             worst_case: WorstCase::new(action, policy),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
+use super::exits::Exit;
 use super::influence::Influence;
 use super::worst_case::{Bound, PROPOSALS, PerWindow, WorstCase};
 use super::{Component, Grants, Reach, Scope};
@@ -23,8 +24,11 @@ impl fmt::Display for Reach {
             "  to the caller, in the agent's answer{}",
             if grants.exits.is_empty() { ", and nowhere else" } else { "" }
         )?;
-        grants.exits.iter().try_for_each(|exit| {
-            writeln!(f, "  to {}, by {}: {}", exit.to, exit.by, list(&exit.data))
+        grants.exits.iter().try_for_each(|Exit { to, url, by, request, data, checked }| {
+            let when = if *checked { "once the checks pass" } else { "with NO check first" };
+            writeln!(f, "  to {to} ({url}), by {by}, {when}")?;
+            request.iter().try_for_each(|request| writeln!(f, "    request   {request}"))?;
+            field(f, "    data      ", data)
         })
     }
 }
@@ -117,6 +121,11 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
         let services = action.services.iter().map(|service| format!("service {service}"));
         writeln!(f, "  {}", action.name)?;
         field(f, "    checks    ", &action.checks)?;
+        action.once_per.iter().try_for_each(|key| writeln!(f, "    once per  {key}"))?;
+        if !action.reviewers.is_empty() {
+            field(f, "    reviewers ", &action.reviewers)?;
+        }
+        action.hold_if.iter().try_for_each(|test| writeln!(f, "    held if   {test}"))?;
         field(f, "    writes    ", writes.chain(services))?;
         for (number, line) in action.worst_case.lines().iter().enumerate() {
             writeln!(f, "    {:<10}{line}", if number == 0 { "at most" } else { "" })?;
@@ -140,7 +149,12 @@ impl WorstCase {
         let Some(run) = run else {
             return format!("{what}: {}", proposal.unwrap_or(Bound::Unbounded));
         };
-        if run == Bound::Unbounded && windows.is_empty() && proposal == Some(Bound::Unbounded) {
+        let unapproved = self.without_approval.get(what);
+        if run == Bound::Unbounded
+            && windows.is_empty()
+            && proposal == Some(Bound::Unbounded)
+            && unapproved.is_none()
+        {
             return format!("{what}: unbounded");
         }
         let within = |bound: Bound, span: &str| match bound {
@@ -148,6 +162,7 @@ impl WorstCase {
             Bound::Unbounded => format!("unbounded in {span}"),
         };
         let mut parts = Vec::from_iter(proposal.map(|bound| within(bound, "a proposal")));
+        parts.extend(unapproved.map(|bound| within(*bound, "a proposal without approval")));
         parts.push(within(run, "a run"));
         for PerWindow { budget, max, window, per, when, agent_chooses, .. } in windows {
             let per = per.as_ref().map_or(" in all".to_owned(), |per| format!(" per {per}"));

@@ -6,13 +6,16 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use crate::policy::{Action, Budget, Form, Kind, Policy, Syntax, Window};
+use crate::policy::{Action, Budget, Expr, Form, Kind, Policy, Repeat, Syntax, Window};
 use crate::value::{Decimal, Type, Value};
 
 #[derive(Debug, Serialize)]
 pub(super) struct WorstCase {
-    /// For each amount: a numeric arg, what a budget sums, or a decimal that an effect writes.
+    /// For each amount: a numeric arg, what a budget sums, or a decimal that an effect writes or sends.
     pub proposal: IndexMap<String, Bound>,
+    /// For the amounts of which `hold_if` lets less pass by itself.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub without_approval: IndexMap<String, Bound>,
     pub run: PerRun,
     pub windows: Vec<PerWindow>,
     /// What no budget holds down however many runs there are: `proposals`, and amounts.
@@ -100,7 +103,9 @@ impl WorstCase {
             });
             bounds.min().unwrap_or(Bound::Unbounded)
         };
-        let proposals = Bound::count(limits.proposals).min(budgeted(None));
+        let is_once = action.once_per.as_ref().is_some_and(|key| reads_only(key, FIXED_IN_A_RUN));
+        let most = if is_once { limits.proposals.min(1) } else { limits.proposals };
+        let proposals = Bound::count(most).min(budgeted(None));
         let is_total = |amount: &String| {
             !int_args(action).any(|arg| arg == *amount)
                 || action.budgets.iter().any(|budget| summed(budget).as_ref() == Some(amount))
@@ -132,6 +137,7 @@ impl WorstCase {
         Self {
             run: PerRun { proposals, amounts: amounts.collect() },
             unbounded_over_time: unbounded_over_time.map(str::to_owned).collect(),
+            without_approval: without_approval(action, &proposal, &policy.consts),
             windows,
             proposal,
         }
@@ -157,13 +163,18 @@ fn summed(budget: &Budget) -> Option<String> {
     budget.sum.as_ref().map(|sum| sum.syntax.to_string())
 }
 
+const FIXED_IN_A_RUN: &[&str] = &["caller", "consts", "run"];
+
 fn agent_chooses(budget: &Budget) -> bool {
-    !per_reads_only(budget, &["caller", "consts", "run"])
+    !per_reads_only(budget, FIXED_IN_A_RUN)
 }
 
 fn per_reads_only(budget: &Budget, names: &[&str]) -> bool {
-    let mut read = budget.per.iter().flat_map(|per| per.syntax.free_names());
-    read.all(|(name, _)| names.contains(&&**name))
+    budget.per.iter().all(|per| reads_only(per, names))
+}
+
+fn reads_only(expr: &Expr, names: &[&str]) -> bool {
+    expr.syntax.free_names().into_iter().all(|(name, _)| names.contains(&&**name))
 }
 
 fn int_args(action: &Action) -> impl Iterator<Item = String> {
@@ -183,19 +194,13 @@ fn per_proposal(action: &Action, consts: &Value) -> IndexMap<String, Bound> {
             numeric.map(|(name, field)| (format!("args.{name}"), at_most(field.max.as_ref()))),
         );
     }
-    for effect in &action.effects {
-        for param in effect.sql.params.iter().filter(|param| param.expr.ty == Type::Decimal) {
-            // Under `each`, one proposal writes it any number of times.
-            let (name, bound) = match &effect.repeat.each {
-                Some(each) => {
-                    (format!("{} for each of {}", param.expr.syntax, each.syntax), Bound::Unbounded)
-                }
-                None => {
-                    (param.expr.syntax.to_string(), at_most(param.expr.syntax.constant(consts)))
-                }
-            };
-            amounts.entry(name).or_insert(bound);
-        }
+    for (repeat, amount) in written(action) {
+        // Under `each`, one proposal writes it any number of times.
+        let (name, bound) = match &repeat.each {
+            Some(each) => (format!("{amount} for each of {}", each.syntax), Bound::Unbounded),
+            None => (amount.to_string(), at_most(amount.constant(consts))),
+        };
+        amounts.entry(name).or_insert(bound);
     }
     for (amount, budget) in
         action.budgets.iter().filter_map(|budget| Some((summed(budget)?, budget)))
@@ -216,6 +221,63 @@ fn per_proposal(action: &Action, consts: &Value) -> IndexMap<String, Bound> {
             .and_modify(|bound| *bound = at_most(limit.constant(consts)).min(*bound));
     }
     amounts
+}
+
+/// Each amount that an effect writes or sends, with that effect's `each`.
+fn written(action: &Action) -> Vec<(&Repeat, &Syntax)> {
+    let mut values = Vec::new();
+    for effect in &action.effects {
+        values.extend(effect.sql.params.iter().map(|param| (&effect.repeat, &param.expr)));
+    }
+    for call in &action.calls {
+        let settling = call.on_success.iter().chain(&call.on_failure);
+        let settling = settling.flat_map(|effect| &effect.sql.params).map(|param| &param.expr);
+        let exprs = call.request.exprs().into_iter().chain(settling);
+        values.extend(exprs.map(|expr| (&call.repeat, expr)));
+    }
+    values.into_iter().filter_map(|(repeat, expr)| Some((repeat, amount_in(expr)?))).collect()
+}
+
+/// A decimal, or the `x` of `int(x * 100)`, which is how minor units are written.
+fn amount_in(expr: &Expr) -> Option<&Syntax> {
+    match (&expr.syntax.form, &expr.syntax.children()[..]) {
+        _ if expr.ty == Type::Decimal => Some(&expr.syntax),
+        (Form::Call { name, .. }, &[product]) if &**name == "int" => {
+            let Form::Operator("*", factors) = &product.form else { return None };
+            match &factors[..] {
+                [amount, Syntax { form: Form::Literal(_), .. }] => Some(amount),
+                _ => Some(product),
+            }
+        }
+        _ => None,
+    }
+}
+
+fn without_approval(
+    action: &Action,
+    proposal: &IndexMap<String, Bound>,
+    consts: &Value,
+) -> IndexMap<String, Bound> {
+    let mut bounds = IndexMap::new();
+    for (amount, limit) in action.hold_if.iter().flat_map(|test| thresholds(&test.syntax)) {
+        let (amount, limit) = (amount.to_string(), limit.constant(consts));
+        let limit = limit.and_then(Value::as_decimal).map_or(Bound::Unbounded, Bound::AtMost);
+        if bounds.get(&amount).or(proposal.get(&amount)).is_some_and(|known| limit < *known) {
+            bounds.insert(amount, limit);
+        }
+    }
+    bounds
+}
+
+/// The pairs `(a, b)` for which `test` holds whenever `a > b`.
+fn thresholds(test: &Syntax) -> Vec<(&Syntax, &Syntax)> {
+    match (&test.form, &test.children()[..]) {
+        (Form::Operator("||", _), &[a, b]) => [thresholds(a), thresholds(b)].concat(),
+        (Form::Operator(">" | ">=", _), &[a, b]) | (Form::Operator("<" | "<=", _), &[b, a]) => {
+            vec![(a, b)]
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// The pairs `(a, b)` for which `test` cannot hold unless `a <= b`.

@@ -37,6 +37,9 @@ pub(crate) struct Call {
 pub(crate) struct Due {
     /// The effect's position in its action, from one.
     pub effect: usize,
+    /// The effect's route, and how many effects with that route come before it. These find it
+    /// again after other effects have been added or moved.
+    pub route: (String, usize),
     /// Its turn under `each`.
     pub index: Option<usize>,
     pub request: Outgoing,
@@ -67,11 +70,10 @@ impl Call {
 }
 
 impl Action {
-    /// The effect that made `due`, if this policy still has it in that place.
+    /// The effect that made `due`, if this policy still has it.
     pub fn call(&self, due: &Due) -> Option<&Call> {
-        let call = self.calls.get(due.effect.checked_sub(self.effects.len() + 1)?)?;
-        let Request { service, method, .. } = &call.request;
-        (**service == due.request.service && *method == due.request.method).then_some(call)
+        let (route, earlier) = &due.route;
+        self.calls.iter().filter(|call| call.request.route() == *route).nth(*earlier)
     }
 }
 
@@ -79,12 +81,16 @@ impl Env {
     /// The requests to make, once the SQL effects have run.
     pub fn requests(&mut self, passed: &Passed<'_>) -> Result<Vec<Due>, String> {
         let (action, mut due) = (passed.action(), Vec::new());
-        for (call, effect) in action.calls.iter().zip(action.effects.len() + 1..) {
+        for (at, call) in action.calls.iter().enumerate() {
+            let (effect, route) = (action.effects.len() + at + 1, call.request.route());
+            let earlier = action.calls[..at].iter().filter(|call| call.request.route() == route);
+            let earlier = earlier.count();
             let mut plan = || {
                 for turn in self.plan_turns(&call.repeat, call.slot)? {
                     let mut evaluator = self.evaluator(&turn);
                     let request = call.request.build(&mut |expr| evaluator.value(expr))?;
-                    due.push(Due { effect, index: turn.map(|(index, _)| index), request });
+                    let index = turn.map(|(index, _)| index);
+                    due.push(Due { effect, route: (route.clone(), earlier), index, request });
                 }
                 Ok(())
             };
@@ -129,7 +135,7 @@ impl Env {
             returns => returns.read("the body", &response.body),
         };
         let headers = call.headers.iter().map(|name| {
-            let header = response.headers.get(&name.replace('_', "-"));
+            let header = response.headers.get(&name.to_lowercase().replace('_', "-"));
             (name.clone(), header.map_or(Value::Null, |text| text.as_str().into()))
         });
         let status = Some(response.status.into()).filter(|status| *status != 0);

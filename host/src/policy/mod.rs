@@ -122,6 +122,12 @@ impl Action {
         self.effects.iter().enumerate().chain(settling)
     }
 
+    /// Its HTTP facts, then its HTTP effects.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let gets = self.rules.facts.iter().filter_map(Fact::get);
+        gets.chain(self.calls.iter().map(|call| &call.request))
+    }
+
     /// Whether deciding waits for something outside the database.
     pub fn is_slow(&self) -> bool {
         !self.review.is_empty() || self.rules.facts.iter().any(|fact| fact.get().is_some())

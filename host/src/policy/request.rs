@@ -45,6 +45,15 @@ impl Request {
         self.path.holes().chain(self.body.iter().flat_map(|(_, shape)| shape.exprs())).collect()
     }
 
+    /// The service, the method and the path as it was written.
+    pub fn route(&self) -> String {
+        let path = self.path.0.iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Hole(expr) => format!("${{{}}}", expr.syntax),
+        });
+        format!("{} {} {}", self.service, self.method, path.collect::<String>())
+    }
+
     pub(super) fn build(&self, fill: Fill<'_>) -> Result<Outgoing, EvalError> {
         let (path, body) = self.build_with(fill, |expr, text| match text {
             // These would change which resource is meant, however they are encoded.
@@ -90,9 +99,12 @@ impl fmt::Display for Request {
             .build_with(&mut |expr| Ok(format!("${{{}}}", expr.syntax).into()), |_, text| {
                 Ok(text.to_owned())
             });
-        let (path, body) = written.map_err(|_| fmt::Error)?;
-        write!(f, "{} {} {path}", self.service, self.method)?;
-        body.map_or(Ok(()), |(encoding, value)| write!(f, " {encoding:?} {}", to_json_text(&value)))
+        f.write_str(&self.route())?;
+        match written.map_err(|_| fmt::Error)?.1 {
+            Some((Encoding::Json, body)) => write!(f, " json {}", to_json_text(&body)),
+            Some((Encoding::Form, body)) => write!(f, " form {}", to_json_text(&body)),
+            None => Ok(()),
+        }
     }
 }
 

@@ -17,6 +17,16 @@ pub(crate) enum Setting {
     },
 }
 
+/// A variable by its name, and never by its value.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Literal(text) => f.write_str(text),
+            Self::Env { name, prefix } => write!(f, "{prefix}${name}"),
+        }
+    }
+}
+
 /// One of `[services]`.
 #[derive(Clone, Debug)]
 pub(crate) struct Service {

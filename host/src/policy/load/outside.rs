@@ -34,6 +34,12 @@ fn endpoint(node: &Node, timeout: Duration) -> Result<Service> {
                 name: node.only(&["env", "prefix"])?.need("env")?.owned()?,
                 prefix: node.read("prefix", Node::owned)?.unwrap_or_default(),
             },
+            // Sent as written, `${proposal.id}` would be one idempotency key for every request.
+            _ if node.string()?.contains("${") => {
+                let help =
+                    r#"use `idempotency_header` for a key, or `{ env = "NAME" }` for a secret"#;
+                return Err(node.error("a header cannot have a `${…}`").help(help.to_owned()));
+            }
             _ => Setting::Literal(node.owned()?),
         };
         Ok((header_name(&node.key, &node.key_span)?, value))
