@@ -83,7 +83,7 @@ fn the_agent_stage_needs_no_secret_and_a_second_process_pays() {
     Ran::of(stage.env_remove("STRIPE_URL").env_remove("STRIPE_KEY")).exits(0).says("2 staged");
     assert!(bytes(&shop) == before);
     let staged = shop.read("staged.jsonl");
-    let first = r#"{"format":1,"action":"refund","args":{"order_id":"A-1001","amount":"49.99"}}"#;
+    let first = r#"{"format":1,"action":"refund","args":{"amount":"49.99","order_id":"A-1001"}}"#;
     assert_eq!(staged.lines().next(), Some(first));
 
     let trusted = |args: &[&str]| {

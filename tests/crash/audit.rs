@@ -55,7 +55,10 @@ pub fn audit(till: &Project, stripe: &Stripe, told: &[(usize, &str)]) {
         ))
     };
     assert_eq!(ended("pending"), column(till, "SELECT proposal FROM refunds"));
-    assert_eq!((ended("applied"), ended("failed")), (with("paid"), with("failed")));
+    assert_eq!(
+        (ended("applied"), &ended("failed") & &ended("pending")),
+        (with("paid"), with("failed"))
+    );
     till.cli(&["verify"]).exits(0);
     println!(
         "{} paid, {} failed, {} in doubt",

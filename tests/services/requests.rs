@@ -164,7 +164,7 @@ fn mistakes_fail_the_load() {
         (
             end,
             more(
-                "on_failure = 'DELETE FROM notes'\n[reports.r]\nfacts.n.many = 'SELECT text FROM notes'",
+                "on_failure = 'DELETE FROM notes'\n[reports.r]\nfacts.n.many = 'SELECT text FROM notes'\nchecks = [{ id = 'CHK', require = 'size(n) > 0' }]",
             ),
             "is sealed, but action `a` can write `notes`",
         ),
