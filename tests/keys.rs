@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::service::wait_until;
+use crate::support::service::{Answer, Service, wait_until};
 use crate::support::stripe::{Fate, Stripe};
 use crate::support::till::{pay, refund, till};
 use crate::support::{Project, Ran, each, guest, has, line};
@@ -91,6 +91,28 @@ fn a_crashed_agent_that_had_proposed_is_not_run_again() {
     }
     assert_eq!(counts(&counter), json!([[1]]));
     counter.cli(&["verify"]).exits(0);
+}
+
+#[test]
+fn an_agent_that_crashed_before_it_proposed_runs_afresh() {
+    let (counter, puppet) = (counter(), guest("puppet"));
+    let calls = AtomicUsize::new(0);
+    let service = Service::start(move |_| {
+        if calls.fetch_add(1, Ordering::SeqCst) == 0 {
+            std::thread::sleep(std::time::Duration::from_secs(3600));
+        }
+        Some(Answer::new(200, json!(1)))
+    });
+    let fact = "facts.slow = { service = 'api', get = '/', returns = 'int' }, effects";
+    counter.edit("proviso.toml", "effects", fact);
+    counter.append(&format!("services.api = {{ url = '{}', timeout = '300s' }}", service.url()));
+    let run = || counter.command(&["run", ADD, "--agent", &puppet, "--key", "k"]);
+    let mut crashing = run().stdout(Stdio::null()).spawn().unwrap();
+    wait_until("it fetches its fact", || !service.seen().is_empty());
+    crashing.kill().unwrap();
+    crashing.wait().unwrap();
+    Ran::of(&mut run()).exits(0).says("1 applied");
+    assert_eq!(counts(&counter), json!([[1]]));
 }
 
 #[test]

@@ -91,6 +91,34 @@ fn with_no_key_an_unknown_outcome_is_never_sent_again() {
 }
 
 #[test]
+fn each_status_means_what_the_manual_says() {
+    // `applied` shows that it was tried again, since the second answer is a 200.
+    for (code, with_key, with_none) in [
+        (302, "pending", "pending"),
+        (400, "failed", "failed"),
+        (408, "applied", "failed"),
+        (409, "applied", "failed"),
+        (429, "applied", "applied"),
+        (500, "applied", "pending"),
+    ] {
+        for (key, outcome) in [("idempotency_header = 'Key'", with_key), ("", with_none)] {
+            let service = Service::answering([status(code), status(200)]);
+            let proposal = project(&service, &format!("{POST}{key}")).propose("a", json!({}));
+            assert_eq!(proposal["outcome"], outcome, "{code} {key}");
+        }
+    }
+    let service = Service::answering([status(500), status(500), status(404)]);
+    for (test, outcome) in [
+        ("retry_if = 'true'", "pending"),
+        ("success_if = 'response.status > 0'", "pending"),
+        ("success_if = 'response.status == 404'", "applied"),
+    ] {
+        let proposal = project(&service, &format!("{POST}{test}")).propose("a", json!({}));
+        assert_eq!(proposal["outcome"], outcome, "{test}");
+    }
+}
+
+#[test]
 fn a_time_out_is_no_failure() {
     let (_keep, never) = channel::<()>();
     let never = Mutex::new(never);
