@@ -21,6 +21,7 @@ mod layering;
 mod ledger;
 mod manifest_errors;
 mod outages;
+mod postgres;
 mod races;
 mod refund;
 mod reports;
