@@ -2,7 +2,12 @@
 
 pub mod cluster;
 pub mod fake_model;
+#[cfg(unix)]
+pub mod gitea;
 pub mod postgres;
+pub mod service;
+pub mod stripe;
+pub mod till;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
