@@ -25,7 +25,11 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "value",
         ],
     ),
-    ("cli", &["host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+    ("author", &["policy", "sandbox", "value"]),
+    (
+        "cli",
+        &["author", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"],
+    ),
 ];
 
 /// The source of a module, without its tests.

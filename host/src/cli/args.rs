@@ -35,6 +35,12 @@ const EXIT_STATUS: &str = "Exit status: 0 done, also when the gate said no; 1 th
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Make a project that runs
+    Init(super::author::Init),
+    /// Build the agent's component from its source
+    Build(super::author::Build),
+    /// Write typed functions for the manifest's queries, reports and actions
+    Types(super::author::Code),
     /// Run the agent once
     Run(Run),
     /// Put a file of proposals through the gate
@@ -49,6 +55,10 @@ pub(super) enum Command {
     Inspect(Inspect),
     /// Run policy cases, each on a scratch database
     Test(Test),
+    /// Print the JSON Schema of the manifest, for editors
+    Schema,
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// List the proposals that wait for a person
     Holds(At),
     /// Check a held proposal again, and apply it

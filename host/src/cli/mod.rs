@@ -1,10 +1,12 @@
 //! The command line. docs/cli.md is its manual.
 
 mod args;
+mod author;
 mod check;
 mod inspect;
 mod ledger;
 mod output;
+mod progress;
 mod read;
 mod run;
 mod trace;
@@ -26,6 +28,7 @@ type Finished = anyhow::Result<bool>;
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
+    crate::sandbox::while_compiling(progress::Progress::compiling);
     // One run at a time needs one thread, and starts sooner on it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli, output))) {
@@ -41,6 +44,11 @@ pub fn main() -> ExitCode {
 async fn dispatch(cli: Cli, output: Output) -> Finished {
     let source = cli.source();
     match cli.command {
+        Command::Init(args) => author::init(args, output).await,
+        Command::Build(args) => author::build(source, args, output).await,
+        Command::Types(args) => author::types(source, args, output).await,
+        Command::Schema => author::schema(),
+        Command::Completions { shell } => author::completions(shell, output),
         Command::Run(args) => run::run(source, args, output).await,
         Command::Apply(args) => run::apply(source, args, output).await,
         Command::Check(_) => check::check(source, output).await,

@@ -1,17 +1,29 @@
 //! Keeping compiled components between processes. The cache only ever saves time: if anything
 //! about it is wrong, the component is compiled afresh.
 
+use std::any::Any;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::Binary;
 
+/// It is given a component's size, and what it returns is dropped when the compile ends.
+type Watcher = fn(usize) -> Box<dyn Any>;
+
+static WATCHER: OnceLock<Watcher> = OnceLock::new();
+
+/// Lets the command line show progress. An interpreter takes seconds to compile.
+pub(crate) fn while_compiling(watcher: Watcher) {
+    let _ = WATCHER.set(watcher);
+}
+
 pub(super) fn compile(engine: &Engine, binary: &Binary) -> wasmtime::Result<Component> {
-    let Some(folder) = folder() else { return Component::new(engine, &binary.component) };
+    let Some(folder) = folder() else { return afresh(engine, binary) };
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let path = folder.join(format!("{}-{:016x}.cwasm", binary.sha256, settings.finish()));
@@ -21,10 +33,15 @@ pub(super) fn compile(engine: &Engine, binary: &Binary) -> wasmtime::Result<Comp
     // `store` puts nothing there but the whole output of `serialize`, which is never modified.
     let cached = unsafe { Component::deserialize_file(engine, &path) };
     cached.or_else(|_| {
-        let component = Component::new(engine, &binary.component)?;
+        let component = afresh(engine, binary)?;
         let _ = store(&component, &folder, &path);
         Ok(component)
     })
+}
+
+fn afresh(engine: &Engine, binary: &Binary) -> wasmtime::Result<Component> {
+    let _watching = WATCHER.get().map(|watcher| watcher(binary.component.len()));
+    Component::new(engine, &binary.component)
 }
 
 fn store(component: &Component, folder: &Path, path: &Path) -> wasmtime::Result<()> {

@@ -19,6 +19,7 @@ use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 pub use self::allowlist::ImportClass;
 pub(crate) use self::binary::Binary;
+pub(crate) use self::cache::while_compiling;
 use self::imports::{Agent, State};
 pub(crate) use self::imports::{Answer, Imports, Read, Stopped};
 use self::limiter::Exceeded;

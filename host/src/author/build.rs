@@ -1,0 +1,97 @@
+//! Running a language's own toolchain on an agent's source.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value as Json;
+
+use super::{Language, tools};
+use crate::sandbox::Binary;
+
+/// What a toolchain made of the source.
+pub(crate) struct Built {
+    /// What it had to say, unless it said so on standard error as it went.
+    pub messages: String,
+    /// None if the source does not compile.
+    pub component: Option<Vec<u8>>,
+}
+
+/// `silent` is called before a toolchain that shows no progress, and its value dropped after it.
+pub(crate) fn build<T>(source: &Path, silent: impl FnOnce() -> T) -> Result<Built> {
+    let (language, entry) = Language::of(source)?;
+    let mut command = Command::new(tools::find(language, source)?);
+    let sdk = match language {
+        Language::Rust => None,
+        Language::Python => Some("proviso_guest"),
+        Language::Js => Some("proviso-guest"),
+    };
+    if let Some(sdk) = sdk.map(|sdk| source.join(sdk)) {
+        let help = "copy it from a project that `proviso init --lang` has made";
+        ensure!(sdk.is_dir(), "the SDK is not at {}: {help}", sdk.display());
+    }
+
+    let (source, scratch) = (source.canonicalize()?, tempfile::tempdir()?);
+    let out = scratch.path().join("agent.wasm");
+    match language {
+        Language::Rust => cargo(&mut command),
+        Language::Python => componentize_py(&mut command, &source, &out),
+        Language::Js => jco(&mut command, &source.join(entry), &out),
+    }
+    let progress = sdk.map(|_| silent());
+    let ran = command.current_dir(&source).stdin(Stdio::null()).output();
+    drop(progress);
+    let ran = ran.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+
+    let messages = String::from_utf8_lossy(&ran.stderr).trim_end().to_owned();
+    if !ran.status.success() {
+        return Ok(Built { messages, component: None });
+    }
+    let out = if language == Language::Rust { artifact(&ran.stdout)? } else { out };
+    let bytes = std::fs::read(&out).with_context(|| format!("cannot read {}", out.display()))?;
+    Binary::read(bytes.clone())
+        .and_then(|binary| binary.admit(true))
+        .map_err(|why| anyhow!("the component that was built would not run: {why}"))?;
+    Ok(Built { messages, component: Some(bytes) })
+}
+
+fn cargo(command: &mut Command) {
+    command
+        .args(["build", "--release", "--lib", "--target", tools::RUST_TARGET])
+        .args(["--message-format", "json-render-diagnostics"])
+        .envs(tools::rustc().map(|rustc| ("RUSTC", rustc)))
+        .stderr(Stdio::inherit());
+}
+
+/// Only cargo knows where its target folder is. The agent is the last thing that it builds.
+fn artifact(messages: &[u8]) -> Result<PathBuf> {
+    let messages = serde_json::Deserializer::from_slice(messages).into_iter::<Json>().flatten();
+    let files = messages.filter_map(|message| message["filenames"].as_array().cloned()).flatten();
+    let modules = files.filter_map(|file| file.as_str().map(PathBuf::from));
+    modules
+        .filter(|file| file.extension().is_some_and(|ending| ending == "wasm"))
+        .last()
+        .context("cargo built no Wasm module: put `crate-type = [\"cdylib\"]` under [lib]")
+}
+
+fn componentize_py(command: &mut Command, source: &Path, out: &Path) {
+    // It takes the packages that an agent imports from this environment.
+    let venv = Some(source.join(".venv")).filter(|venv| venv.is_dir());
+    command
+        .envs(venv.map(|venv| ("VIRTUAL_ENV", venv)))
+        .args(["--wit-path", "proviso_guest/wit", "--world", "agent"])
+        .args(["--world-module", "proviso_wit"])
+        .args(["componentize", "proviso_guest.component", "--output"])
+        .arg(out);
+}
+
+/// The clock, random numbers and the console stay, since the host has inert ones.
+fn jco(command: &mut Command, entry: &Path, out: &Path) {
+    command
+        .envs([("PROVISO_ENTRY", entry.as_os_str()), ("NO_COLOR", "1".as_ref())])
+        .args(["componentize", "proviso-guest/component.ts"])
+        .args(["--bundle-config", "proviso-guest/bundle.mjs"])
+        .args(["--wit", "proviso-guest/wit", "--world-name", "agent"])
+        .args(["--disable", "http", "fetch-event", "--out"])
+        .arg(out);
+}

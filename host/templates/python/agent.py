@@ -1,0 +1,1 @@
+../../../examples/refund/agent-python/agent.py
