@@ -3,6 +3,7 @@
 //! They are one program, since each program has to link wasmtime. `cargo xtask test` builds the
 //! guests first.
 
+mod authoring;
 mod bad_input;
 mod budgets;
 #[path = "../examples/filing/capability_test.rs"]

@@ -1,6 +1,8 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
 mod guests;
+mod languages;
+mod package;
 mod prebuilt;
 mod programs;
 mod shell;
@@ -22,7 +24,7 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
-    /// Run rustfmt and clippy, with warnings denied
+    /// Run rustfmt, clippy, ruff, mypy and tsc, with warnings denied
     Lint,
     /// Run τ²-bench cases through the gate of examples/retail or examples/airline
     Tau2 {
@@ -63,6 +65,7 @@ fn main() -> Result<()> {
                 "-D",
                 "warnings",
             ]))?;
+            languages::lint()?;
             guests::lint()
         }
         Task::Tau2 { release, domain, files } => {

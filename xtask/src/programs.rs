@@ -10,7 +10,13 @@ use crate::toolchain::conda_install;
 
 /// Each variable, and the program's path.
 pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
-    Ok(vec![("PROVISO_TEST_GITEA", conda("gitea", "gitea")?)])
+    Ok(vec![
+        ("PROVISO_TEST_GITEA", conda("gitea", "gitea")?),
+        ("PROVISO_TEST_RUSTC", crate::toolchain::wasm_rustc()?),
+        ("PROVISO_TEST_VENV", crate::languages::venv()?),
+        ("PROVISO_TEST_NODE_MODULES", crate::languages::node_modules()?),
+        ("PROVISO_TEST_PACKAGED", crate::package::install()?),
+    ])
 }
 
 fn conda(package: &str, program: &str) -> Result<PathBuf> {

@@ -1,0 +1,65 @@
+//! The Python and TypeScript toolchains, and linting what is written in those languages.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell::{root, run, target, tools};
+
+/// The versions that `proviso build` tells its users to install.
+const PYTHON: &str = include_str!("../../host/templates/python/tools.txt");
+const NODE: &str = include_str!("../../host/templates/js/tools.txt");
+
+/// For this repository's own checks.
+const PYTHON_EXTRAS: &str = "ruff==0.17.8 jsonschema==4.26.0";
+
+/// A virtual environment with componentize-py, mypy, ruff and jsonschema.
+pub fn venv() -> Result<PathBuf> {
+    let pins = format!("{PYTHON} {PYTHON_EXTRAS}");
+    once("python", &pins, |folder| {
+        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+        run(Command::new(folder.join("bin/pip"))
+            .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(pins.split_whitespace()))
+    })
+}
+
+/// A node_modules with jco and tsc.
+pub fn node_modules() -> Result<PathBuf> {
+    let folder = once("node", NODE, |folder| {
+        run(Command::new("npm")
+            .args(["install", "--no-audit", "--no-fund", "--prefix"])
+            .arg(folder)
+            .args(NODE.split_whitespace()))
+    });
+    Ok(folder?.join("node_modules"))
+}
+
+/// The pins are written last, so an install that broke off, or is of other versions, is made again.
+fn once(name: &str, pins: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = tools()?.join(name);
+    let stamp = folder.join("pins.txt");
+    if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+        std::fs::create_dir_all(&folder)?;
+        install(&folder)?;
+        std::fs::write(stamp, pins)?;
+    }
+    Ok(folder)
+}
+
+/// Each example links to its SDK, which is checked with it.
+pub fn lint() -> Result<()> {
+    let (python, node, cache) = (venv()?.join("bin"), node_modules()?.join(".bin"), target()?);
+    let tool = |program: PathBuf| {
+        let mut command = Command::new(program);
+        command.current_dir(root());
+        command
+    };
+    run(tool(python.join("ruff")).args(["format", "--no-cache", "--check"]))?;
+    run(tool(python.join("ruff")).args(["check", "--no-cache"]))?;
+    run(tool(python.join("mypy"))
+        .args(["--strict", "examples/refund/agent-python", "--cache-dir"])
+        .arg(cache.join("mypy")))?;
+    run(tool(node.join("tsc")).args(["--project", "examples/refund/agent-js"]))
+}
