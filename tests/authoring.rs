@@ -90,6 +90,7 @@ fn a_missing_toolchain_gets_the_command_that_the_guide_has() {
     }
     let mut desk = Desk::new();
     desk.sh("proviso init . --lang rust").exits(0);
+    desk.sh("proviso run --caller customer_id=C-1").exits(2).says("`proviso build` makes");
     desk.sh("RUSTC=./no-such-rustc proviso build").exits(2).says("$RUSTC may name one");
     desk.sh("PATH=/nowhere \"$PROVISO\" build").exits(2).says("sh.rustup.rs");
 }

@@ -36,6 +36,8 @@ enum Task {
         /// JSON Lines of cases [default: all of the domain's]
         files: Vec<std::path::PathBuf>,
     },
+    /// Install the output of `cargo package` into target/packaged, in the dev profile
+    Package,
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -81,6 +83,7 @@ fn main() -> Result<()> {
                 .status()?;
             std::process::exit(status.code().unwrap_or(1))
         }
+        Task::Package => package::install().map(drop),
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
     }

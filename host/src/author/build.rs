@@ -79,6 +79,8 @@ fn componentize_py(command: &mut Command, source: &Path, out: &Path) {
     let venv = Some(source.join(".venv")).filter(|venv| venv.is_dir());
     command
         .envs(venv.map(|venv| ("VIRTUAL_ENV", venv)))
+        // Its own frames would bury the agent's traceback.
+        .env("RUST_BACKTRACE", "0")
         .args(["--wit-path", "proviso_guest/wit", "--world", "agent"])
         .args(["--world-module", "proviso_wit"])
         .args(["componentize", "proviso_guest.component", "--output"])

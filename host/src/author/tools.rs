@@ -50,7 +50,7 @@ pub(super) fn install(language: Language, source: &Path) -> String {
         }
         Language::Js => {
             let pins = include_str!("../../templates/js/tools.txt").trim();
-            format!("npm install --prefix {} --save-dev {pins}", shell_word(source))
+            format!("npm install --prefix {} -DE {pins}", shell_word(source))
         }
     }
 }

@@ -87,8 +87,10 @@ impl Agent {
 pub(super) fn read_binary(path: &Path) -> Result<Binary, Error> {
     let bytes = match path == BUILTIN_CHAT {
         true => include_bytes!("../../builtin/chat.wasm").to_vec(),
-        false => files::read_bytes(path, Binary::MAX_BYTES)
-            .map_err(|why| Error::new(ErrorKind::Agent, why))?,
+        false => files::read_bytes(path, Binary::MAX_BYTES).map_err(|why| {
+            let help = if path.exists() { "" } else { "; `proviso build` makes a component" };
+            Error::new(ErrorKind::Agent, why + help)
+        })?,
     };
     Binary::read(bytes).map_err(|why| refusal(path, &why))
 }
