@@ -8,8 +8,8 @@ use anyhow::Result;
 use crate::shell::{root, run, target, tools};
 
 /// The versions that `proviso build` tells its users to install.
-const PYTHON: &str = include_str!("../../host/templates/python/tools.txt");
-const NODE: &str = include_str!("../../host/templates/js/tools.txt");
+const PYTHON: &str = include_str!("../../host/starter/python/tools.txt");
+const NODE: &str = include_str!("../../host/starter/js/tools.txt");
 
 /// For this repository's own checks.
 const PYTHON_EXTRAS: &str = "ruff==0.17.8 jsonschema==4.26.0";

@@ -25,7 +25,8 @@ pub fn install() -> Result<PathBuf> {
         .arg(format!("package/{name}.crate"))
         .current_dir(&folder))?;
 
-    // Under the workspace's profiles and in its build folder, the dependencies are compiled already.
+    // Under the workspace's profiles and in its build folder, nearly all dependencies, and
+    // Cranelift among them, are compiled already.
     let workspace = std::fs::read_to_string(root().join("Cargo.toml"))?;
     let profiles = &workspace[workspace.find("\n[profile.").context("there are no profiles")?..];
     let manifest = unpacked.join("Cargo.toml");

@@ -12,11 +12,11 @@ type File = (&'static str, &'static str);
 
 macro_rules! template {
     ($($path:literal),+) => {
-        include_str!(concat!("../../templates/", $($path),+))
+        include_str!(concat!("../../starter/", $($path),+))
     };
 }
 
-/// The files of a folder of templates, under a folder of the project.
+/// The files of a folder of the starter, under a folder of the project.
 macro_rules! folder {
     ($from:literal => $to:literal: $($name:literal),+) => {
         &[$((concat!($to, $name), template!($from, $name))),+]

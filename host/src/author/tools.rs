@@ -45,11 +45,11 @@ pub(super) fn install(language: Language, source: &Path) -> String {
         ),
         Language::Python => {
             let venv = shell_word(&source.join(".venv"));
-            let pins = include_str!("../../templates/python/tools.txt").trim();
+            let pins = include_str!("../../starter/python/tools.txt").trim();
             format!("python3 -m venv {venv} && {venv}/bin/pip install {pins}")
         }
         Language::Js => {
-            let pins = include_str!("../../templates/js/tools.txt").trim();
+            let pins = include_str!("../../starter/js/tools.txt").trim();
             format!("npm install --prefix {} -DE {pins}", shell_word(source))
         }
     }
