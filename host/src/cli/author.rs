@@ -59,10 +59,7 @@ pub(super) async fn init(Init { folder, lang }: Init, output: Output) -> Finishe
     let next = scaffold::next_commands(&folder, lang);
     let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
     output.object(&json!({"files": files, "next": next}));
-    output.line(&[
-        (GOOD, "ok"),
-        (PLAIN, &format!(": made a project in {}. Next:", folder.display())),
-    ]);
+    output.line(&[(GOOD, "ok"), (PLAIN, ": made the project. Next:")]);
     next.iter().for_each(|command| output.line(&[(PLAIN, "  "), (BOLD, command)]));
     Ok(true)
 }
