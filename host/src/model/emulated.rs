@@ -44,7 +44,13 @@ pub(super) fn request(chat: &Chat) -> Chat {
             (Role::Assistant, None) => {
                 said(Role::Assistant, json!({"step": {"answer": content}}).to_string())
             }
-            (Role::Tool, _) => said(Role::User, format!("The tool gave: {content}")),
+            // Without the reminder, a small model repeats its last call for ever.
+            (Role::Tool, _) => said(
+                Role::User,
+                format!(
+                    "The tool gave: {content}\nIf that settles the request, answer the user now."
+                ),
+            ),
             _ => said(Role::User, content),
         });
     }
@@ -72,13 +78,10 @@ pub(super) fn reply(reply: Reply) -> Result<Reply, String> {
     }
 
     let Written { step } = serde_json::from_str(reply.content.as_deref().unwrap_or_default())
-        .map_err(|_| match reply.finish_reason.as_deref() {
-            Some("length") => "it was cut off at `model.max_tokens`",
-            _ => "it does not fit the JSON Schema that it was given",
-        })?;
+        .map_err(|_| "it does not fit the JSON Schema that it was given")?;
     let arguments = step.args.map(|args| args.get().to_owned()).unwrap_or_default();
     let call = step.action.map(|name| ToolCall { id: String::new(), name, arguments });
-    Reply { content: step.answer, tool_calls: call.into_iter().collect(), ..reply }.complete()
+    Ok(Reply { content: step.answer, tool_calls: call.into_iter().collect(), ..reply })
 }
 
 fn object(properties: Json) -> Json {
