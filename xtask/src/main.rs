@@ -3,6 +3,8 @@
 #[path = "../../tests/support/cluster.rs"]
 mod cluster;
 mod guests;
+mod languages;
+mod package;
 mod postgres;
 mod prebuilt;
 mod programs;
@@ -26,7 +28,7 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
-    /// Run rustfmt and clippy, with warnings denied
+    /// Run rustfmt, clippy, ruff, mypy and tsc, with warnings denied
     Lint,
     /// Run τ²-bench cases through the gate of examples/retail or examples/airline
     Tau2 {
@@ -38,6 +40,8 @@ enum Task {
         /// JSON Lines of cases [default: all of the domain's]
         files: Vec<std::path::PathBuf>,
     },
+    /// Install the output of `cargo package` into target/packaged, in the dev profile
+    Package,
     /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
     #[command(disable_help_flag = true)]
     Model {
@@ -65,6 +69,7 @@ fn main() -> Result<()> {
                 "-D",
                 "warnings",
             ]))?;
+            languages::lint()?;
             guests::lint()
         }
         Task::Tau2 { release, domain, files } => {
@@ -80,6 +85,7 @@ fn main() -> Result<()> {
                 .status()?;
             std::process::exit(status.code().unwrap_or(1))
         }
+        Task::Package => package::install().map(drop),
         Task::Model { args } => {
             run(cargo().args(["build", "--locked", "-p", "proviso", "-p", "model-trial"]))?;
             let trial = shell::target()?.join("debug/model-trial");
