@@ -25,7 +25,11 @@ const MAY_USE: &[(&str, &[&str])] = &[
             "value",
         ],
     ),
-    ("cli", &["host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+    ("server", &["host", "inspect", "gate", "policy", "store", "ledger", "value"]),
+    (
+        "cli",
+        &["server", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"],
+    ),
 ];
 
 /// The source of a module, without its tests.

@@ -27,6 +27,8 @@ mod model;
 mod outbox;
 mod policy;
 mod sandbox;
+#[cfg(feature = "server")]
+mod server;
 mod store;
 mod value;
 

@@ -68,6 +68,13 @@ pub(super) enum Command {
     Verify(Verify),
     /// Run a past run again on its recorded answers, and compare
     Replay(Replay),
+    /// Serve the HTTP API and the console
+    #[cfg(feature = "server")]
+    Serve(super::serve::Serve),
+    /// Create, list or revoke the tokens that `serve` accepts
+    #[cfg(feature = "server")]
+    #[command(subcommand)]
+    Token(super::token::Command),
 }
 
 impl Cli {

@@ -7,6 +7,10 @@ mod ledger;
 mod output;
 mod read;
 mod run;
+#[cfg(feature = "server")]
+mod serve;
+#[cfg(feature = "server")]
+mod token;
 mod trace;
 mod waiting;
 
@@ -56,6 +60,10 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         Command::Log(args) => ledger::log(source, args, output).await,
         Command::Show(args) => ledger::show(source, args, output).await,
         Command::Verify(args) => ledger::verify(source, args, output).await,
+        #[cfg(feature = "server")]
+        Command::Serve(args) => serve::serve(source, cli.manifest.is_some(), args, output).await,
+        #[cfg(feature = "server")]
+        Command::Token(command) => token::token(source, command, output).await,
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) mod reads;
 pub(crate) mod replay;
 pub(crate) mod request;
 mod run;
+#[cfg(feature = "server")]
+mod serving;
 mod sessions;
 pub(crate) mod story;
 mod waiting;

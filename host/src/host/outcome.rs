@@ -29,6 +29,10 @@ pub struct Run {
     /// Whether this is the result of an earlier run with the same key, as it stands now.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,
+    /// Whether it was the host that failed, so that a repeat under the same key may get further.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
+    pub(crate) cut_short: bool,
 }
 
 impl Run {
@@ -37,7 +41,8 @@ impl Run {
         Ended { status, output, error }: Ended,
         proposals: Vec<Proposal>,
     ) -> Self {
-        Self { id: id.to_owned(), status, output, error, proposals, repeated: false }
+        let id = id.to_owned();
+        Self { id, status, output, error, proposals, repeated: false, cut_short: false }
     }
 
     pub(crate) fn outcomes(&self) -> BTreeMap<Outcome, usize> {

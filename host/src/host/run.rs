@@ -242,6 +242,7 @@ impl Inner {
     ) -> Run {
         // A keyed run that the database has failed is left as if it had crashed, to be taken up.
         let records = !docket.journal.is_dry() && (ended.is_ok() || key.is_none());
+        let mut cut_short = ended.is_err();
         let mut ended =
             ended.unwrap_or_else(|error| Ended::failure(Status::Error, error.to_string()));
         let (entry, run) = (Entry::new(&ended), docket.identity.run.clone());
@@ -255,11 +256,11 @@ impl Inner {
                 Ok(()) => self.checkpoint_if_due().await,
                 Err(error) => {
                     let why = format!("{error}; the run's end is not in the ledger");
-                    (ended.status, ended.error) = (Status::Error, Some(why));
+                    (ended.status, ended.error, cut_short) = (Status::Error, Some(why), true);
                 }
             }
         }
-        Run::new(&docket.identity.run, ended, docket.proposals)
+        Run { cut_short, ..Run::new(&docket.identity.run, ended, docket.proposals) }
     }
 
     async fn checkpoint_if_due(&self) {

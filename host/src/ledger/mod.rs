@@ -4,6 +4,8 @@
 mod checkpoint;
 mod journal;
 mod read;
+#[cfg(feature = "server")]
+pub(crate) mod search;
 mod verify;
 
 use std::sync::Arc;

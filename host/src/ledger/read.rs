@@ -79,7 +79,7 @@ pub(super) fn each_row(
     }
 }
 
-fn entry(connection: &mut dyn Connection, row: &Row, with_data: bool) -> Result<Entry> {
+pub(super) fn entry(connection: &mut dyn Connection, row: &Row, with_data: bool) -> Result<Entry> {
     let data = row.optional(4).filter(|_| with_data).map(|column| {
         let Some(hash) = column.strip_prefix(BLOB) else {
             return Ok(Data { text: column.into(), hash: None });

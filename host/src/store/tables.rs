@@ -33,6 +33,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
         holder TEXT NOT NULL, lease BIGINT NOT NULL, PRIMARY KEY (agent, key)
     ) WITHOUT ROWID",
     "CREATE TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (session, run)) WITHOUT ROWID",
+    "CREATE TABLE proviso_tokens (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
 ]];
 
 pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;

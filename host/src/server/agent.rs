@@ -1,0 +1,127 @@
+//! One manifest that is being served: its present policy, and its share of the node.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::runtime::Handle;
+
+use super::problem::{Kind, Problem};
+use crate::host::{Builder, Error, ErrorKind, Host, Run, Source};
+use crate::inspect::Reach;
+use crate::store::{self, Connection};
+
+pub(super) struct Agent {
+    pub name: String,
+    pub source: Source,
+    loaded: RwLock<Arc<Loaded>>,
+    /// Keeps two reloads in the order that they were asked for.
+    reloading: tokio::sync::Mutex<()>,
+    pub runtime: Handle,
+    /// Runs in hand, under this policy or an earlier one.
+    running: AtomicUsize,
+}
+
+/// A manifest and its components, all checked and compiled.
+pub(super) struct Loaded {
+    pub host: Host,
+    pub reach: Reach,
+}
+
+impl Loaded {
+    pub async fn open(source: &Source) -> Result<Self, Error> {
+        let host = Builder(source.clone()).open().await?;
+        Ok(Self { reach: host.warm_up().await?, host })
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.host.policy().settings.limits.concurrency
+    }
+
+    fn name(&self) -> &str {
+        &self.host.policy().settings.agent.name
+    }
+}
+
+impl Agent {
+    pub fn new(source: Source, loaded: Loaded, runtime: Handle) -> Self {
+        Self {
+            name: loaded.name().to_owned(),
+            source,
+            loaded: RwLock::new(Arc::new(loaded)),
+            reloading: tokio::sync::Mutex::new(()),
+            runtime,
+            running: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn loaded(&self) -> Arc<Loaded> {
+        self.loaded.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn host(&self) -> Host {
+        self.loaded().host.clone()
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.load(Ordering::Relaxed)
+    }
+
+    pub async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut dyn Connection) -> store::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        Ok(self.host().reader().read(job).await.map_err(Error::from)?)
+    }
+
+    /// Does a run on the agent's own threads, if it has room for one more.
+    pub async fn admit<F>(&self, run: impl FnOnce(Host) -> F) -> Result<Run, Problem>
+    where
+        F: Future<Output = Result<Run, Error>> + Send + 'static,
+    {
+        let loaded = self.loaded();
+        let most = loaded.concurrency();
+        let one_more = |running| (running < most).then_some(running + 1);
+        if self.running.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_err() {
+            let why = format!("`{}` has {most} runs in hand (`limits.concurrency`)", self.name);
+            return Err(Problem::new(Kind::Overloaded, why));
+        }
+        let _place = Place(&self.running);
+        Ok(self.runtime.spawn(run(loaded.host.clone())).await.map_err(|_| Error::crashed())??)
+    }
+
+    /// Reads the manifest again, and says whether it is now in force. Runs in hand end under the
+    /// policy that they started with.
+    pub async fn reload(&self) -> bool {
+        let _turn = self.reloading.lock().await;
+        let opened =
+            Loaded::open(&self.source).await.and_then(|new| match new.name() == self.name {
+                true => Ok(new),
+                false => {
+                    Err(Error::new(ErrorKind::Manifest, "a new `[agent] name` needs a restart"))
+                }
+            });
+        match opened {
+            Ok(new) => {
+                let policy = new.host.policy().hash.clone();
+                let _old = std::mem::replace(
+                    &mut *self.loaded.write().unwrap_or_else(PoisonError::into_inner),
+                    Arc::new(new),
+                );
+                tracing::info!(agent = self.name, policy, "reloaded");
+                true
+            }
+            Err(error) => {
+                tracing::error!(agent = self.name, %error, "reload failed; the old policy stays");
+                false
+            }
+        }
+    }
+}
+
+struct Place<'a>(&'a AtomicUsize);
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}

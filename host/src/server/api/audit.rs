@@ -1,0 +1,89 @@
+//! The ledger, and an agent's reach.
+
+use axum::Json;
+use axum::extract::Query;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::bearer::{Allowed, ToAudit};
+use super::schemas;
+use crate::gate::Outcome;
+use crate::host::story::Summary;
+use crate::ledger::search::Link;
+use crate::server::problem::Problem;
+use crate::server::reading::{Page, Paging};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Search {
+    /// Only runs with this text in their id or in the body of an entry.
+    #[param(max_length = 256)]
+    q: Option<String>,
+    /// Only runs with a proposal that now has this outcome.
+    #[param(value_type = Option<schemas::Outcome>)]
+    outcome: Option<Outcome>,
+}
+
+/// One entry of the ledger.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Entry {
+    /// Its number in its run, from 1.
+    seq: i64,
+    at: String,
+    kind: String,
+    /// The proposal that it is about.
+    subject: Option<String>,
+    #[schema(value_type = Value)]
+    body: Option<Box<RawValue>>,
+    #[schema(value_type = Value)]
+    data: Option<Box<RawValue>>,
+    hash: String,
+}
+
+/// List or search the runs
+///
+/// A page looks at no more than 10,000 runs, so it can be short or empty and still have a `next`.
+#[utoipa::path(
+    get, path = "/v1/agents/{agent}/runs", tag = "audit", params(Search, Paging), security(("token" = ["audit"])),
+    responses((status = 200, description = "Newest first", body = schemas::Page<schemas::Summary>))
+)]
+pub(super) async fn list_runs(
+    Allowed { grant, .. }: Allowed<ToAudit>,
+    Query(search): Query<Search>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Summary>>, Problem> {
+    grant.agent.runs(&search.q.unwrap_or_default(), search.outcome, paging).await.map(Json)
+}
+
+/// Read a run's entries in the ledger
+#[utoipa::path(
+    get, path = "/v1/agents/{agent}/runs/{id}/entries", tag = "audit", params(Paging), security(("token" = ["audit"])),
+    responses((status = 200, description = "In order", body = schemas::Page<Entry>))
+)]
+pub(super) async fn list_entries(
+    Allowed { grant, id, .. }: Allowed<ToAudit>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Entry>>, Problem> {
+    let Page { items, next } = grant.agent.entries(&id, paging).await?;
+    let items = items.into_iter().map(|Link { seq, hash, entry }| Entry {
+        seq,
+        at: entry.at,
+        kind: entry.kind,
+        subject: entry.subject,
+        body: serde_json::from_str(&entry.body).ok(),
+        data: entry.data.and_then(|data| serde_json::from_str(&data.text).ok()),
+        hash,
+    });
+    Ok(Json(Page { items: items.collect(), next }))
+}
+
+/// Show what the agent can reach, and at worst spend
+#[utoipa::path(
+    get, path = "/v1/agents/{agent}/reach", tag = "audit", security(("token" = ["audit"])),
+    responses((status = 200, description = "As `proviso inspect --json` gives it", body = Object))
+)]
+pub(super) async fn get_reach(Allowed { grant, .. }: Allowed<ToAudit>) -> Response {
+    Json(&grant.agent.loaded().reach).into_response()
+}

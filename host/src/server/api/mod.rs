@@ -1,0 +1,35 @@
+//! The JSON API. It takes a bearer token, and never a cookie.
+
+mod audit;
+mod bearer;
+mod node;
+mod openapi;
+mod runs;
+pub(super) mod schemas;
+mod waiting;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+
+use super::Server;
+
+pub(super) fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route("/healthz", get(node::health))
+        .route("/readyz", get(node::readiness))
+        .route("/metrics", get(node::metrics))
+        .route("/openapi.json", get(openapi::document))
+        .route("/v1/agents", get(node::list_agents))
+        .route("/v1/agents/{agent}/reach", get(audit::get_reach))
+        .route("/v1/agents/{agent}/proposals", post(runs::apply_proposals))
+        .route("/v1/agents/{agent}/runs", post(runs::start_run).get(audit::list_runs))
+        .route("/v1/agents/{agent}/runs/{id}", get(runs::get_run))
+        .route("/v1/agents/{agent}/runs/{id}/entries", get(audit::list_entries))
+        .route("/v1/agents/{agent}/holds", get(waiting::list_holds))
+        .route("/v1/agents/{agent}/holds/{id}/approve", post(waiting::approve_hold))
+        .route("/v1/agents/{agent}/holds/{id}/deny", post(waiting::deny_hold))
+        .route("/v1/agents/{agent}/outbox", get(waiting::list_outbox))
+        .route("/v1/agents/{agent}/outbox/{id}/resolve", post(waiting::resolve_outbox))
+}

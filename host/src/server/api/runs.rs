@@ -1,0 +1,177 @@
+//! Starting runs, and fetching them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::bearer::{Allowed, ToRun, ToRunOrAudit};
+use super::schemas;
+use crate::host::{Request, Run};
+use crate::server::Server;
+use crate::server::access::Grant;
+use crate::server::problem::{Kind, Problem};
+use crate::server::tokens::Role;
+
+/// Values stay as their JSON text until the policy reads them, so that no decimal becomes a float.
+type Caller = BTreeMap<String, Box<RawValue>>;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StartRun {
+    /// The text for the agent.
+    #[serde(default)]
+    input: String,
+    /// The fields of the manifest's `[caller]`. The token's holder vouches for them.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    caller: Caller,
+    /// Gives the agent the earlier turns that this caller had under the same id.
+    session: Option<String>,
+    /// Decides, and writes nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ApplyProposals {
+    /// Each is decided by itself, in order.
+    #[schema(value_type = Vec<schemas::Proposed>)]
+    proposals: Vec<Box<RawValue>>,
+    /// The fields of the manifest's `[caller]`. The token's holder vouches for them.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    caller: Caller,
+    /// Decides, and writes nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct Idempotency {
+    /// Makes the request safe to repeat: the same key gives the first run, as it stands now.
+    #[param(rename = "Idempotency-Key", min_length = 1, max_length = 255, nullable = false)]
+    key: Option<String>,
+}
+
+impl Idempotency {
+    /// The header's draft standard puts the key in quotes, and most clients do not.
+    fn read(headers: &HeaderMap) -> Result<Self, Problem> {
+        let values: Vec<_> =
+            headers.get_all("idempotency-key").iter().map(|key| key.to_str()).collect();
+        match values[..] {
+            [] => Ok(Self { key: None }),
+            [Ok(key)] => {
+                let bare = key.strip_prefix('"').and_then(|key| key.strip_suffix('"'));
+                Ok(Self { key: Some(bare.unwrap_or(key).to_owned()) })
+            }
+            _ => Err(Problem::new(Kind::Input, "send one `Idempotency-Key`, in ASCII")),
+        }
+    }
+}
+
+/// Run the agent once
+///
+/// Answers when the run has ended, with 200 whatever the agent did and the gate said.
+#[utoipa::path(
+    post, path = "/v1/agents/{agent}/runs", tag = "runs", params(Idempotency), request_body = StartRun,
+    security(("token" = ["run"])), responses((status = 200, description = "The run", body = schemas::Run))
+)]
+pub(super) async fn start_run(
+    State(server): State<Arc<Server>>,
+    Allowed { grant, .. }: Allowed<ToRun>,
+    headers: HeaderMap,
+    Json(body): Json<StartRun>,
+) -> Result<Json<Run>, Problem> {
+    let request = request(&grant, &headers, body.input, body.caller, body.dry_run)?;
+    let request = body.session.into_iter().fold(request, Request::session);
+    let run = grant.agent.admit(|host| async move { host.run(request).await }).await?;
+    answer(&server, &grant, run)
+}
+
+/// Put proposals through the gate
+///
+/// They make one run, with no agent.
+#[utoipa::path(
+    post, path = "/v1/agents/{agent}/proposals", tag = "runs", params(Idempotency), request_body = ApplyProposals,
+    security(("token" = ["run"])), responses((status = 200, description = "The run", body = schemas::Run))
+)]
+pub(super) async fn apply_proposals(
+    State(server): State<Arc<Server>>,
+    Allowed { grant, .. }: Allowed<ToRun>,
+    headers: HeaderMap,
+    Json(body): Json<ApplyProposals>,
+) -> Result<Json<Run>, Problem> {
+    let most = grant.agent.host().policy().settings.limits.proposals;
+    if body.proposals.len() > most {
+        let why = format!("a request may have at most {most} proposals (`limits.proposals`)");
+        return Err(Problem::new(Kind::Input, why));
+    }
+    let request = request(&grant, &headers, String::new(), body.caller, body.dry_run)?;
+    // In JSON, a bare line break can only be white space.
+    let lines = body.proposals.iter().map(|proposal| proposal.get().replace(['\n', '\r'], " "));
+    let lines = lines.collect::<Vec<_>>().join("\n");
+    let run = grant.agent.admit(|host| async move { host.apply(request, &lines).await }).await?;
+    answer(&server, &grant, run)
+}
+
+/// Fetch a run
+///
+/// Each proposal is as it stands now, so this is how to wait for one that is held or pending.
+#[utoipa::path(
+    get, path = "/v1/agents/{agent}/runs/{id}", tag = "runs",
+    security(("token" = ["run"]), ("token" = ["audit"])),
+    responses((status = 200, description = "The run", body = schemas::Run))
+)]
+pub(super) async fn get_run(
+    Allowed { grant, id, .. }: Allowed<ToRunOrAudit>,
+) -> Result<Json<Run>, Problem> {
+    Ok(Json(shown(&grant, grant.agent.run(&id).await?)))
+}
+
+fn request(
+    grant: &Grant,
+    headers: &HeaderMap,
+    input: String,
+    caller: Caller,
+    dry_run: bool,
+) -> Result<Request, Problem> {
+    let mut request = Request::new(input).started_by(&grant.token.name);
+    for (field, value) in caller {
+        request = match serde_json::from_str::<Option<String>>(value.get()) {
+            Ok(None) => request,
+            Ok(Some(text)) => request.caller(field, text),
+            Err(_) => request.caller(field, value.get()),
+        };
+    }
+    let request = Idempotency::read(headers)?.key.into_iter().fold(request, Request::key);
+    Ok(if dry_run { request.dry_run() } else { request })
+}
+
+fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Json<Run>, Problem> {
+    server.metrics.run(&grant.agent, &run);
+    let (agent, token, proposals) = (&grant.agent.name, &grant.token.name, run.proposals.len());
+    tracing::info!(agent, run = run.id, token, ended = %run.status, proposals, repeated = run.repeated, "run");
+    let run = shown(grant, run);
+    if !run.cut_short {
+        return Ok(Json(run));
+    }
+    let problem = Problem::new(Kind::Database, run.error.clone().unwrap_or_default());
+    Err(Problem { run: Some(Box::new(run)), ..problem })
+}
+
+/// Figures can be data that the agent may not read, and whoever proposes may be an agent.
+fn shown(grant: &Grant, mut run: Run) -> Run {
+    if !grant.token.has(Role::Audit) {
+        let checks = run.proposals.iter_mut().flat_map(|proposal| &mut proposal.checks);
+        checks.for_each(|check| check.figures.clear());
+    }
+    run
+}

@@ -1,0 +1,127 @@
+//! Bearer tokens. The database has only their hashes, and every node reads them from there.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::host::request::random;
+use crate::store::{Arg, Connection, Result, Row, damaged};
+use crate::value::{sha256, time, to_json_text};
+
+/// Lets a secret scanner know one.
+const PREFIX: &str = "proviso_";
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// Start runs, apply proposals and fetch their results
+    Run,
+    /// Decide holds and resolve the outbox
+    Approve,
+    /// Read the ledger, the reach and the metrics
+    Audit,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// All that is known of a token. None of it is secret.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Token {
+    pub id: String,
+    /// Its holder. Tokens share a name while one replaces another.
+    pub name: String,
+    pub roles: BTreeSet<Role>,
+    pub agents: BTreeSet<String>,
+    pub created: Timestamp,
+}
+
+impl Token {
+    /// A token and its secret.
+    pub fn new(
+        name: String,
+        roles: Vec<Role>,
+        agents: Vec<String>,
+    ) -> std::result::Result<(Self, String), String> {
+        let is_word = |text: &str, marks: &[u8]| {
+            (1..=64).contains(&text.len())
+                && text.bytes().all(|b| b.is_ascii_alphanumeric() || marks.contains(&b))
+        };
+        if !is_word(&name, b"-_.@+") {
+            return Err("a token's name is 1 to 64 ASCII letters, digits and `-_.@+`".to_owned());
+        }
+        if let Some(agent) = agents.iter().find(|agent| !is_word(agent, b"-_")) {
+            return Err(format!("`{agent}` cannot be an `[agent] name`"));
+        }
+        let bytes: [u8; 32] = random().map_err(|error| error.to_string())?;
+        let secret = format!("{PREFIX}{}", hex::encode(bytes));
+        let (id, created) = (format!("{:.12}", sha256(&secret)), time::now());
+        let (roles, agents) = (BTreeSet::from_iter(roles), BTreeSet::from_iter(agents));
+        Ok((Self { id, name, roles, agents, created }, secret))
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    fn read(row: &Row) -> Result<Self> {
+        serde_json::from_str(&row.text(0)).map_err(damaged)
+    }
+}
+
+/// Spares the database a look-up for what is plainly no token.
+pub(super) fn is_well_formed(secret: &str) -> bool {
+    let digits = secret.strip_prefix(PREFIX).unwrap_or_default();
+    digits.len() == 64 && digits.bytes().all(|b| b.is_ascii_hexdigit())
+}
+
+/// A secret is 256 random bits, so a slow hash would add nothing.
+pub(crate) fn add(connection: &mut dyn Connection, token: &Token, secret: &str) -> Result<()> {
+    let row = [sha256(secret), to_json_text(token)];
+    let insert = "INSERT INTO proviso_tokens (hash, body) VALUES (?1, ?2)";
+    connection.own(insert, &[Arg::Text(&row[0]), Arg::Text(&row[1])]).map(drop)
+}
+
+pub(super) fn find(connection: &mut dyn Connection, secret: &str) -> Result<Option<Token>> {
+    let find = "SELECT body FROM proviso_tokens WHERE hash = ?1";
+    connection.own(find, &[Arg::Text(&sha256(secret))])?.first().map(Token::read).transpose()
+}
+
+/// Oldest first.
+pub(crate) fn list(connection: &mut dyn Connection) -> Result<Vec<Token>> {
+    let rows = connection.own("SELECT body FROM proviso_tokens", &[])?;
+    let mut tokens = rows.iter().map(Token::read).collect::<Result<Vec<_>>>()?;
+    tokens.sort_by_key(|token| token.created);
+    Ok(tokens)
+}
+
+/// Deletes the tokens with this id or name, and gives them.
+pub(crate) fn revoke(connection: &mut dyn Connection, which: &str) -> Result<Vec<Token>> {
+    let mut revoked = Vec::new();
+    for row in connection.own("SELECT body, hash FROM proviso_tokens", &[])? {
+        let token = Token::read(&row)?;
+        if token.id == which || token.name.eq_ignore_ascii_case(which) {
+            connection
+                .own("DELETE FROM proviso_tokens WHERE hash = ?1", &[Arg::Text(&row.text(1))])?;
+            revoked.push(token);
+        }
+    }
+    Ok(revoked)
+}
