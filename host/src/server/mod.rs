@@ -6,6 +6,7 @@ mod access;
 mod agent;
 mod api;
 mod chores;
+mod console;
 mod metrics;
 mod problem;
 mod reading;
@@ -104,6 +105,7 @@ async fn run(
         listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
     let address = listener.local_addr()?;
     let app = api::routes()
+        .merge(console::routes())
         .layer(DefaultBodyLimit::max(options.max_body))
         .layer(middleware::from_fn_with_state(server.clone(), requests::attend))
         .with_state(server.clone());

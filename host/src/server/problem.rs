@@ -59,6 +59,14 @@ impl Problem {
         let title = status.canonical_reason().unwrap_or_default();
         Self { title, status: status.as_u16(), kind, detail: detail.into(), run: None }
     }
+
+    /// Its status and its headers, on a page.
+    pub fn with_body(&self, page: Response) -> Response {
+        let (mut parts, _) = self.clone().into_response().into_parts();
+        let (page, body) = page.into_parts();
+        parts.headers.extend(page.headers);
+        Response::from_parts(parts, body)
+    }
 }
 
 impl From<Error> for Problem {
