@@ -18,4 +18,6 @@ mod ledger;
 mod manifest_errors;
 mod refund;
 mod reports;
+#[cfg(all(feature = "server", unix))]
+mod server;
 mod support;

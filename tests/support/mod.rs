@@ -1,5 +1,8 @@
 //! A project in a temporary folder, driven through the command line.
 
+#[cfg(all(feature = "server", unix))]
+pub mod node;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

@@ -1,8 +1,10 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
 mod guests;
+mod load;
 mod prebuilt;
 mod programs;
+mod server_programs;
 mod shell;
 mod toolchain;
 
@@ -34,6 +36,8 @@ enum Task {
         /// JSON Lines of cases [default: all of the domain's]
         files: Vec<std::path::PathBuf>,
     },
+    /// Measure the memory and the latency of `proviso serve`
+    Load(load::Load),
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -78,6 +82,7 @@ fn main() -> Result<()> {
                 .status()?;
             std::process::exit(status.code().unwrap_or(1))
         }
+        Task::Load(load) => load::measure(load),
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
     }

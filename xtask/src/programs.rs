@@ -5,12 +5,19 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::server_programs;
 use crate::shell::tools;
 use crate::toolchain::conda_install;
 
 /// Each variable, and the program's path.
 pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
-    Ok(vec![("PROVISO_TEST_GITEA", conda("gitea", "gitea")?)])
+    Ok(vec![
+        ("PROVISO_TEST_GITEA", conda("gitea", "gitea")?),
+        ("PROVISO_TEST_TEMPORAL", conda("temporalio-cli", "temporal")?),
+        ("PROVISO_TEST_CHROMIUM", server_programs::browser("chromium")?),
+        ("PROVISO_TEST_CHROMEDRIVER", server_programs::browser("chromedriver")?),
+        ("PROVISO_TEST_SERVER_PYTHON", server_programs::python()?),
+    ])
 }
 
 fn conda(package: &str, program: &str) -> Result<PathBuf> {
