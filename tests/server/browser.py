@@ -12,7 +12,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 SHOP = os.environ["SHOP"]
 MARKUP = "<img src=x id=injected></dd><script>document.title='injected'</script>"
-DESKTOP, PHONE = (1100, 680), (360, 760)
+DESKTOP, PHONE = (1100, 750), (360, 760)
 
 
 def chromium() -> Chrome:

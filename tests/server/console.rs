@@ -79,6 +79,7 @@ fn signing_in_sets_a_guarded_cookie() {
     );
     for (call, status) in [
         (sign_in("wrong"), 401),
+        (sign_in(&"x".repeat(2000)), 422),
         (sign_in(&desk.runner), 403),
         (sign_in(&desk.approver).header("sec-fetch-site", "cross-site"), 403),
     ] {

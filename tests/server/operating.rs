@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{JoinHandle, spawn};
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use super::{Desk, at, proposing, script, text};
@@ -21,6 +21,18 @@ impl Desk {
         let thread = spawn(|| call.try_send());
         self.service.wait_for_calls(1);
         thread
+    }
+
+    /// Proposes on a socket that the test can hold open or close.
+    fn send_by_hand(&self, body: &str, length: usize) -> TcpStream {
+        let mut client = TcpStream::connect(self.node.url.trim_start_matches("http://")).unwrap();
+        let head =
+            format!("host: x\r\nauthorization: Bearer {}\r\ncontent-length: {length}", self.runner);
+        let rest = format!("{head}\r\ncontent-type: application/json\r\n\r\n{body}");
+        client
+            .write_all(format!("POST {} HTTP/1.1\r\n{rest}", at("proposals")).as_bytes())
+            .unwrap();
+        client
     }
 
     fn wait_for_metric(&self, line: &str) {
@@ -43,18 +55,7 @@ fn a_full_agent_gives_429_and_a_client_that_hangs_up_frees_no_place() {
     });
     desk.service.open(false);
     let body = proposing("notify", json!({})).to_string();
-    let mut client = TcpStream::connect(desk.node.url.trim_start_matches("http://")).unwrap();
-    let head = format!(
-        "host: x\r\nauthorization: Bearer {}\r\ncontent-type: application/json",
-        desk.runner
-    );
-    write!(
-        client,
-        "POST {} HTTP/1.1\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}",
-        at("proposals"),
-        body.len()
-    )
-    .unwrap();
+    let client = desk.send_by_hand(&body, body.len());
     desk.service.wait_for_calls(1);
     drop(client);
 
@@ -68,6 +69,22 @@ fn a_full_agent_gives_429_and_a_client_that_hangs_up_frees_no_place() {
     desk.wait_for_metric(r#"proviso_running{agent="desk"} 0"#);
     assert_eq!(desk.pay(2)["outcome"], "applied");
     assert_eq!(desk.payments(), json!([["2.00"]]));
+}
+
+#[test]
+fn a_node_with_too_many_requests_gives_429_and_stays_healthy() {
+    let files = getrlimit(Resource::Nofile);
+    let current = files.current.map(|current| current.max(4096));
+    setrlimit(Resource::Nofile, Rlimit { current, ..files }).unwrap();
+    let desk = Desk::new();
+    let ask = |status| {
+        Some(desk.node.get(&desk.runner, "/v1/agents")).filter(|reply| reply.status == status)
+    };
+    let stalled: Vec<_> = (0..1100).map(|_| desk.send_by_hand("{", 2)).collect();
+    until("it sheds load", || ask(429)).problem(429, "too many requests");
+    desk.node.call("GET", "/healthz").send().is(200);
+    drop(stalled);
+    until("it recovers", || ask(200));
 }
 
 #[test]

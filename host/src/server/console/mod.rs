@@ -10,6 +10,7 @@ mod text;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Redirect;
 use axum::routing::{get, post};
@@ -25,7 +26,10 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/console", get(session::home))
         .route("/console/console.css", get(async || ([(CONTENT_TYPE, "text/css")], STYLE)))
         .route("/console/icon.svg", get(async || ([(CONTENT_TYPE, "image/svg+xml")], ICON)))
-        .route("/console/sign-in", get(session::form).post(session::sign_in))
+        .route(
+            "/console/sign-in",
+            get(session::form).post(session::sign_in).layer(DefaultBodyLimit::max(1024)),
+        )
         .route("/console/sign-out", post(session::sign_out))
         .route("/console/agents/{agent}/holds", get(queue::holds).post(queue::decide))
         .route("/console/agents/{agent}/outbox", get(queue::outbox).post(queue::decide))

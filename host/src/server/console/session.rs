@@ -1,14 +1,16 @@
 //! Signing in. The cookie holds the token, so any node can serve any page and revoking ends it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use askama::Template;
 use axum::Form;
-use axum::extract::{FromRequestParts, State};
+use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::page::{Frame, Refusal, Shown, home_of, show};
 use crate::server::Server;
@@ -19,6 +21,9 @@ use crate::value::sha256;
 
 const COOKIE: &str = "proviso_token";
 const LIFETIME_SECONDS: u32 = 12 * 3600;
+
+/// This is the one body that is read before any token has been seen.
+const SIGN_IN_TIME: Duration = Duration::from_secs(10);
 
 pub(super) struct Session {
     grants: Vec<Grant>,
@@ -109,8 +114,12 @@ pub(super) async fn form() -> Shown {
 pub(super) async fn sign_in(
     State(server): State<Arc<Server>>,
     request: Parts,
-    Form(fields): Form<Fields>,
+    body: Request,
 ) -> Shown {
+    let Ok(Ok(Form(fields))) = timeout(SIGN_IN_TIME, Form::<Fields>::from_request(body, &())).await
+    else {
+        return Err(Problem::new(Kind::Input, "the sign-in form did not arrive whole").into());
+    };
     let secret = fields.token.trim();
     match Session::open(&server, secret, &request).await {
         Ok(session) => Ok(with_cookie(session.home(), &request.headers, secret, LIFETIME_SECONDS)),
