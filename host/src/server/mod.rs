@@ -62,7 +62,10 @@ pub(crate) fn serve(options: Options, announce: impl FnOnce(SocketAddr)) -> anyh
     let (front, mut runtimes) = (runtime("proviso-http", usize::MAX)?, Vec::new());
     let served = open(&options, &front, &mut runtimes)
         .and_then(|server| front.block_on(run(Arc::new(server), &options, announce)));
-    runtimes.into_iter().chain([front]).for_each(Runtime::shutdown_background);
+    // In this order, the client of an abandoned run sees a lost connection and not a crash.
+    for runtime in [front].into_iter().chain(runtimes) {
+        runtime.shutdown_timeout(Duration::from_secs(5));
+    }
     served
 }
 

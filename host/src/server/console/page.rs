@@ -19,7 +19,6 @@ const TABS: [(&str, &str, Role); 4] = [
 
 /// The navigation around a page.
 pub(super) struct Frame {
-    pub agent: String,
     /// Where the agent's pages are.
     pub base: String,
     pub holder: String,
@@ -37,7 +36,7 @@ pub(super) struct Link {
 
 impl Frame {
     pub fn new(all: &[Grant], grant: &Grant, tab: &str, csrf: &str) -> Self {
-        let (agent, base) = (grant.agent.name.clone(), base_of(grant));
+        let (agent, base) = (&grant.agent.name, base_of(grant));
         let tabs =
             TABS.iter().filter(|(.., role)| grant.token.has(*role)).map(|(text, path, _)| Link {
                 text: (*text).to_owned(),
@@ -47,7 +46,7 @@ impl Frame {
         let agents = all.iter().map(|other| Link {
             text: other.agent.name.clone(),
             href: format!("{}/{tab}", base_of(other)),
-            is_current: other.agent.name == agent,
+            is_current: other.agent.name == *agent,
         });
         Self {
             tabs: tabs.collect(),
@@ -55,7 +54,6 @@ impl Frame {
             holder: grant.token.name.clone(),
             may_audit: grant.token.has(Role::Audit),
             csrf: csrf.to_owned(),
-            agent,
             base,
         }
     }
