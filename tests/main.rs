@@ -16,8 +16,12 @@ mod inspect;
 mod layering;
 mod ledger;
 mod manifest_errors;
+mod model;
+mod postgres;
 mod refund;
+mod replay;
 mod reports;
+mod reviewers;
 #[cfg(all(feature = "server", unix))]
 mod server;
 mod support;

@@ -184,18 +184,16 @@ fn holds_expire_and_the_outbox_is_delivered_with_no_request() {
 
 #[test]
 fn a_failing_database_gives_503_and_then_recovery() {
-    let desk = Desk::with(&[], |project| {
-        project.edit("proviso.toml", "concurrency = 8", "lock_time = '1s'")
-    });
-    let db = desk.project.db();
-    db.execute_batch("BEGIN IMMEDIATE").unwrap();
-    let problem = desk.apply("pay", json!({"amount": 1})).problem(503, "locked");
+    let desk = Desk::new();
+    desk.project.execute("ALTER TABLE proviso_runs RENAME TO away");
+    let problem = desk.apply("pay", json!({"amount": 1})).problem(503, "proviso_runs");
     assert_eq!(problem["run"]["proposals"][0]["outcome"], "failed");
+    desk.project.execute("ALTER TABLE away RENAME TO proviso_runs");
 
-    db.execute_batch("ALTER TABLE proviso_meta RENAME TO away; COMMIT").unwrap();
+    desk.project.execute("ALTER TABLE proviso_meta RENAME TO away");
     desk.node.call("GET", "/readyz").send().problem(503, "the server's log says why");
     desk.node.call("GET", "/healthz").send().is(200);
-    db.execute_batch("ALTER TABLE away RENAME TO proviso_meta").unwrap();
+    desk.project.execute("ALTER TABLE away RENAME TO proviso_meta");
     desk.node.call("GET", "/readyz").send().is(200);
     assert_eq!(desk.pay(2)["outcome"], "applied");
     assert_eq!(desk.payments(), json!([["2.00"]]));

@@ -1,11 +1,15 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
+#[path = "../../tests/support/cluster.rs"]
+mod cluster;
 mod guests;
 mod load;
+mod postgres;
 mod prebuilt;
 mod programs;
 mod server_programs;
 mod shell;
+mod test;
 mod toolchain;
 
 use anyhow::Result;
@@ -38,6 +42,13 @@ enum Task {
     },
     /// Measure the memory and the latency of `proviso serve`
     Load(load::Load),
+    /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
+    #[command(disable_help_flag = true)]
+    Model {
+        /// URL [NAME] [--native]; see --help
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -46,16 +57,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test { all, filter } => {
-            prebuilt::check()?;
-            guests::build()?;
-            let mut test = cargo();
-            test.args(["test", "--locked", "--workspace"]).args(filter);
-            if all {
-                test.args(["--", "--include-ignored"]).envs(programs::install()?);
-            }
-            run(&mut test)
-        }
+        Task::Test { all, filter } => test::test(all, filter),
         Task::Lint => {
             run(cargo().args(["fmt", "--all", "--check"]))?;
             run(cargo().args([
@@ -83,6 +85,12 @@ fn main() -> Result<()> {
             std::process::exit(status.code().unwrap_or(1))
         }
         Task::Load(load) => load::measure(load),
+        Task::Model { args } => {
+            run(cargo().args(["build", "--locked", "-p", "proviso", "-p", "model-trial"]))?;
+            let trial = shell::target()?.join("debug/model-trial");
+            let status = std::process::Command::new(trial).args(args).status()?;
+            std::process::exit(status.code().unwrap_or(1))
+        }
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
     }
