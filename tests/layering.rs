@@ -26,10 +26,9 @@ const MAY_USE: &[(&str, &[&str])] = &[
         ],
     ),
     ("author", &["policy", "sandbox", "value"]),
-    (
-        "cli",
-        &["author", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"],
-    ),
+    ("server", &["host", "inspect", "gate", "policy", "store", "ledger", "value"]),
+    ("cli", &["server", "author", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
+,
 ];
 
 /// The source of a module, without its tests.

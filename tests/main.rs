@@ -30,5 +30,7 @@ mod replay;
 mod reports;
 mod reviewers;
 mod services;
+#[cfg(all(feature = "server", unix))]
+mod server;
 mod support;
 mod triage;

@@ -8,6 +8,8 @@ pub mod postgres;
 pub mod service;
 pub mod stripe;
 pub mod till;
+#[cfg(all(feature = "server", unix))]
+pub mod node;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -4,10 +4,12 @@
 mod cluster;
 mod guests;
 mod languages;
+mod load;
 mod package;
 mod postgres;
 mod prebuilt;
 mod programs;
+mod server_programs;
 mod shell;
 mod test;
 mod toolchain;
@@ -42,6 +44,8 @@ enum Task {
     },
     /// Install the output of `cargo package` into target/packaged, in the dev profile
     Package,
+    /// Measure the memory and the latency of `proviso serve`
+    Load(load::Load),
     /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
     #[command(disable_help_flag = true)]
     Model {
@@ -86,6 +90,7 @@ fn main() -> Result<()> {
             std::process::exit(status.code().unwrap_or(1))
         }
         Task::Package => package::install().map(drop),
+        Task::Load(load) => load::measure(load),
         Task::Model { args } => {
             run(cargo().args(["build", "--locked", "-p", "proviso", "-p", "model-trial"]))?;
             let trial = shell::target()?.join("debug/model-trial");

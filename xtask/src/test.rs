@@ -8,7 +8,18 @@ use crate::{guests, postgres, prebuilt, programs};
 
 /// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
 /// is about SQLite itself.
-const ON_BOTH: &[&str] = &["bad_input::", "budgets::", "crash::", "gate::", "holds::", "keys::", "ledger::", "races::", "refund::", "services::"];
+const ON_BOTH: &[&str] = &[
+    "bad_input::",
+    "budgets::",
+    "crash::",
+    "gate::",
+    "holds::",
+    "keys::",
+    "ledger::",
+    "races::",
+    "refund::",
+    "services::",
+];
 
 pub fn test(all: bool, filter: Option<String>) -> Result<()> {
     prebuilt::check()?;
