@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::service::Service;
 use crate::support::stripe::{KEY, Stripe};
 use crate::support::till::{pay, refund, till};
-use crate::support::{Project, Ran, each, has, line};
+use crate::support::{Project, Ran, each, has, line, root};
 
 /// The bytes of the database's file, and of its log if there is one.
 fn bytes(project: &Project) -> [Vec<u8>; 2] {
@@ -16,7 +16,14 @@ fn bytes(project: &Project) -> [Vec<u8>; 2] {
 #[test]
 fn a_dry_run_of_every_example_changes_nothing_and_sends_nothing() {
     let service = Service::answering([]);
-    for name in ["airline", "catalog", "filing", "payments", "refund", "retail", "triage"] {
+    for name in
+        root().join("examples").read_dir().unwrap().map(|example| example.unwrap().file_name())
+    {
+        let name = name.to_str().unwrap();
+        // It has no manifest of its own.
+        if name == "embed" {
+            continue;
+        }
         let example = Project::example(name);
         let cases = example.read("cases.jsonl");
         let mut cases = cases.lines().map(|case| serde_json::from_str::<Value>(case).unwrap());

@@ -27,8 +27,13 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ),
     ("author", &["policy", "sandbox", "value"]),
     ("server", &["host", "inspect", "gate", "policy", "store", "ledger", "value"]),
-    ("cli", &["server", "author", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger", "value"]),
-,
+    (
+        "cli",
+        &[
+            "server", "author", "host", "inspect", "sandbox", "gate", "policy", "store", "ledger",
+            "value",
+        ],
+    ),
 ];
 
 /// The source of a module, without its tests.

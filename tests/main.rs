@@ -29,8 +29,8 @@ mod refund;
 mod replay;
 mod reports;
 mod reviewers;
-mod services;
 #[cfg(all(feature = "server", unix))]
 mod server;
+mod services;
 mod support;
 mod triage;

@@ -2,6 +2,8 @@
 
 mod connections;
 mod isolation;
+#[cfg(feature = "server")]
+mod nodes;
 mod reach;
 mod values;
 

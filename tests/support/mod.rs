@@ -4,12 +4,12 @@ pub mod cluster;
 pub mod fake_model;
 #[cfg(unix)]
 pub mod gitea;
+#[cfg(all(feature = "server", unix))]
+pub mod node;
 pub mod postgres;
 pub mod service;
 pub mod stripe;
 pub mod till;
-#[cfg(all(feature = "server", unix))]
-pub mod node;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

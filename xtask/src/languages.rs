@@ -61,5 +61,10 @@ pub fn lint() -> Result<()> {
     run(tool(python.join("mypy"))
         .args(["--strict", "examples/refund/agent-python", "--cache-dir"])
         .arg(cache.join("mypy")))?;
+    run(tool(python.join("mypy"))
+        .args(["--strict", "examples/temporal", "--cache-dir"])
+        .arg(cache.join("mypy"))
+        .arg("--python-executable")
+        .arg(crate::server_programs::python()?))?;
     run(tool(node.join("tsc")).args(["--project", "examples/refund/agent-js"]))
 }

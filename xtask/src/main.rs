@@ -1,9 +1,11 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
+mod bench;
 #[path = "../../tests/support/cluster.rs"]
 mod cluster;
 mod guests;
 mod languages;
+mod lint;
 mod load;
 mod package;
 mod postgres;
@@ -14,10 +16,12 @@ mod shell;
 mod test;
 mod toolchain;
 
+use std::process::Command;
+
 use anyhow::Result;
 use clap::Parser;
 
-use crate::shell::{cargo, run};
+use crate::shell::{build, hand_over};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -44,6 +48,8 @@ enum Task {
     },
     /// Install the output of `cargo package` into target/packaged, in the dev profile
     Package,
+    /// Measure Proviso beside its floors and its peers
+    Bench(bench::Bench),
     /// Measure the memory and the latency of `proviso serve`
     Load(load::Load),
     /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
@@ -62,41 +68,14 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { all, filter } => test::test(all, filter),
-        Task::Lint => {
-            run(cargo().args(["fmt", "--all", "--check"]))?;
-            run(cargo().args([
-                "clippy",
-                "--locked",
-                "--workspace",
-                "--all-targets",
-                "--",
-                "-D",
-                "warnings",
-            ]))?;
-            languages::lint()?;
-            guests::lint()
-        }
+        Task::Lint => lint::lint(),
         Task::Tau2 { release, domain, files } => {
-            let mut tau2 = cargo();
-            tau2.args(["run", "--locked", "--package", "tau2"])
-                .args(release.then_some("--release"));
-            // Its last line and its exit status are this command's.
-            let status = tau2
-                .arg("--")
-                .arg(domain)
-                .args(files)
-                .current_dir(std::env::current_dir()?)
-                .status()?;
-            std::process::exit(status.code().unwrap_or(1))
+            hand_over(Command::new(build("tau2", release)?).arg(domain).args(files))
         }
         Task::Package => package::install().map(drop),
+        Task::Bench(bench) => bench::measure(bench),
         Task::Load(load) => load::measure(load),
-        Task::Model { args } => {
-            run(cargo().args(["build", "--locked", "-p", "proviso", "-p", "model-trial"]))?;
-            let trial = shell::target()?.join("debug/model-trial");
-            let status = std::process::Command::new(trial).args(args).status()?;
-            std::process::exit(status.code().unwrap_or(1))
-        }
+        Task::Model { args } => hand_over(Command::new(build("model-trial", false)?).args(args)),
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
     }

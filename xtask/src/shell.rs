@@ -58,3 +58,19 @@ pub fn output(command: &mut Command) -> Option<String> {
     let output = command.output().ok().filter(|output| output.status.success())?;
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
+
+/// Builds a program of the workspace, and `proviso` beside it. Cargo compiles a dependency anew for
+/// each set of features, so this selects what the tests or the benchmarks do.
+pub fn build(program: &str, release: bool) -> Result<PathBuf> {
+    let selection: &[&str] = match release {
+        true => &["--release", "--package", "proviso", "--package", program],
+        false => &["--workspace", "--all-targets"],
+    };
+    run(cargo().args(["build", "--locked"]).args(selection).stdout(std::io::stderr()))?;
+    Ok(target()?.join(if release { "release" } else { "debug" }).join(program))
+}
+
+/// Its last line and its exit status are this command's.
+pub fn hand_over(command: &mut Command) -> Result<()> {
+    std::process::exit(command.status()?.code().unwrap_or(1))
+}

@@ -73,7 +73,7 @@ impl Project {
     }
 
     /// The same project, with the manifest that the ledger has in place of today's.
-    pub fn as_recorded(self, text: &str) -> Result<Self, Error> {
+    pub fn into_recorded(self, text: &str) -> Result<Self, Error> {
         let files: BTreeMap<String, String> =
             serde_json::from_str(text).map_err(crate::store::damaged)?;
         let file = |name: &str| {

@@ -110,7 +110,7 @@ pub(crate) struct SqlProblem {
 #[derive(Debug)]
 pub(crate) struct Statement {
     pub text: String,
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    #[allow(dead_code, reason = "only PostgreSQL asks for them")]
     pub params: Vec<Type>,
     pub names: Arc<Vec<Text>>,
     pub columns: Vec<Stored>,

@@ -34,7 +34,10 @@ pub(crate) async fn replay(source: Source, id: String) -> Result<Replayed, Error
     let (id, entries) = reader
         .read(move |connection| {
             let (id, mut entries) = (ledger::find_run(connection, &id)?, Vec::new());
-            ledger::entries(connection, &id, true, |entry| Ok(entries.push(entry)))?;
+            ledger::entries(connection, &id, true, |entry| {
+                entries.push(entry);
+                Ok(())
+            })?;
             Ok((id, entries))
         })
         .await?;
@@ -64,7 +67,7 @@ pub(crate) async fn replay(source: Source, id: String) -> Result<Replayed, Error
 async fn recorded_policy(source: &Source, text: String) -> Result<Arc<Policy>, Error> {
     Project::with(source.clone(), move |project| {
         let location = project.location(Access::Read)?;
-        Ok(project.as_recorded(&text)?.check(location)?.0)
+        Ok(project.into_recorded(&text)?.check(location)?.0)
     })
     .await
 }

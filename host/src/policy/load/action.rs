@@ -11,6 +11,7 @@ use crate::value::{Access, Text, Type, suggest};
 
 const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 enum AnyEffect {
     Sql(Effect),
     Http(Call),

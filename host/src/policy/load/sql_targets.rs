@@ -45,12 +45,13 @@ pub(super) fn targets<'t>(
             Token::Close => depth -= 1,
             Token::Comma if depth == level => position += 1,
             Token::Comma if depth < level => position = 0,
-            Token::Param(index) if depth == level && ends_value(rest.get(at + 1)) => {
-                if at == source + 1 || matches!(rest[at - 1], Token::Open | Token::Comma) {
-                    targets.extend(
-                        listed.get(position).copied().flatten().map(|column| (*index, column)),
-                    );
-                }
+            Token::Param(index)
+                if depth == level
+                    && ends_value(rest.get(at + 1))
+                    && (at == source + 1 || matches!(rest[at - 1], Token::Open | Token::Comma)) =>
+            {
+                targets
+                    .extend(listed.get(position).copied().flatten().map(|column| (*index, column)));
             }
             token if depth == 0 && token.is(&CLAUSES) => break,
             _ => {}

@@ -11,8 +11,10 @@ use crate::store::{Connection, Result, StoreError, crashed};
 
 const MAX_BATCH: usize = 256;
 
+type Queue = Sender<Box<dyn Job>>;
+
 pub(in crate::store) struct Committer {
-    running: Option<(Sender<Box<dyn Job>>, JoinHandle<()>)>,
+    running: Option<(Queue, JoinHandle<()>)>,
     /// Keeps a scratch database in being.
     _location: Location,
 }

@@ -1,0 +1,110 @@
+//! Whole runs on SQLite: sandbox, read, gate, effect, ledger and fsync.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use proviso::Host;
+use rusqlite::{Connection, TransactionBehavior};
+use tokio::runtime::Runtime;
+
+use crate::measure::{percentile, side_by_side};
+use crate::shop::{self, Shop, take};
+use crate::{Figures, Inputs, process};
+
+const AT_ONCE: usize = 64;
+const ROUNDS: usize = 9;
+const COUNT: usize = 3_000;
+
+/// What an application does that trusts its agent.
+fn unguarded(db: &mut Connection, order: usize) -> Result<()> {
+    let (transaction, id) =
+        (db.transaction_with_behavior(TransactionBehavior::Immediate)?, format!("A-{order}"));
+    let total: f64 = transaction
+        .prepare_cached("SELECT total FROM orders WHERE id = ?")?
+        .query_row([&id], |row| row.get(0))?;
+    transaction.prepare_cached("UPDATE orders SET refunded = true WHERE id = ?")?.execute([&id])?;
+    transaction
+        .prepare_cached("INSERT INTO refunds (order_id, amount) VALUES (?, ?)")?
+        .execute((&id, total))?;
+    Ok(transaction.commit()?)
+}
+
+fn paid(db: &Connection) -> Result<String> {
+    let all = "SELECT group_concat(order_id || ' ' || amount || refunded ORDER BY order_id) FROM refunds JOIN orders ON orders.id = order_id";
+    Ok(db.query_row(all, [], |row| row.get(0))?)
+}
+
+pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Result<()> {
+    let (orders, singly) = ((ROUNDS + 1) * COUNT, 2_000);
+    let shop = Shop::new(inputs, orders + singly, |manifest| manifest)?;
+    let host = runtime.block_on(Host::open(shop.path("")))?;
+    let mut db = Connection::open(shop.path("unguarded.db"))?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+    )?;
+    db.execute_batch(&shop::schema(orders + singly, "INTEGER"))?;
+
+    let (mut ours_next, mut theirs_next) = (0, 0);
+    let mut ours =
+        |count| runtime.block_on(shop::refunds(&host, AT_ONCE, take(&mut ours_next, count)));
+    let mut theirs =
+        |count| take(&mut theirs_next, count).try_for_each(|order| unguarded(&mut db, order));
+    let [ours, theirs] = side_by_side(ROUNDS, COUNT, [&mut ours, &mut theirs])?;
+    let guarded = Connection::open(shop.path("shop.db"))?;
+    ensure!(paid(&guarded)? == paid(&db)?, "the two sides paid differently");
+    figures.add("durable_vs_unguarded", theirs / ours);
+    figures.add("durable_runs_per_s", 1.0 / ours);
+    figures.add("unguarded_refunds_per_s", 1.0 / theirs);
+
+    let size = |db: &Connection| {
+        db.query_row(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+            [],
+            |row| row.get::<_, f64>(0),
+        )
+    };
+    figures.add("ledger_bytes_per_run", (size(&guarded)? - size(&db)?) / orders as f64);
+
+    let mut times = Vec::new();
+    for order in take(&mut ours_next, singly) {
+        let started = Instant::now();
+        runtime.block_on(shop::refund(&host, order))?;
+        times.push(started.elapsed().as_secs_f64() * 1e3);
+    }
+    figures.add("durable_run_p50_ms", percentile(&mut times, 50));
+    figures.add("durable_run_p99_ms", percentile(&mut times, 99));
+    Ok(())
+}
+
+/// Every run in either ledger was a real one, and has a share in the one budget's window.
+pub fn growth(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Result<()> {
+    const ORDERS: usize = 1_000;
+    let budget = "[[actions.refund.budgets]]\nid = 'BUSY'\nper = 'caller.customer_id'\nsum = 'args.amount'\nmax = 1e12\nwindow = '24h'";
+    let refunds = |host: &Host, count| {
+        let work = |host: Host, number| async move {
+            shop::refund(&host, number % ORDERS).await.map(|()| host)
+        };
+        runtime.block_on(shop::share(vec![host.clone(); AT_ONCE], 0..count, work)).map(drop)
+    };
+    let filled = |runs| -> Result<_> {
+        let shop = Shop::new(inputs, ORDERS, |manifest| {
+            manifest.replace("!order.refunded", "order.total > 0") + budget
+        })?;
+        let host = runtime.block_on(Host::open(shop.path("")))?;
+        refunds(&host, runs).map(|()| (shop, host))
+    };
+    let (small, large) = (filled(10_000)?, filled(1_000_000)?);
+    let [small_time, large_time] = side_by_side(
+        ROUNDS,
+        1_000,
+        [&mut |count| refunds(&small.1, count), &mut |count| refunds(&large.1, count)],
+    )?;
+    figures.add("ledger_growth", large_time / small_time);
+    for (size, (shop, _)) in [("10k", &small), ("1m", &large)] {
+        for command in [&["verify"][..], &["log", "-n", "2000000"]] {
+            let (_, bytes) = process::proviso(inputs, shop, command)?;
+            figures.add(&format!("{}_{size}_peak_mib", command[0]), bytes / f64::from(1 << 20));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,30 @@
+//! The formatters and the linters, on all code, with warnings denied.
+
+use anyhow::Result;
+
+use crate::shell::{cargo, run, target};
+use crate::{guests, languages};
+
+const DENY: [&str; 3] = ["--", "-D", "warnings"];
+
+pub fn lint() -> Result<()> {
+    for manifest in ["Cargo.toml", "fuzz/Cargo.toml", "bench/peers/Cargo.toml"] {
+        run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
+    }
+    languages::lint()?;
+    run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY))?;
+    guests::lint()?;
+    for (manifest, flags) in
+        [("bench/peers/Cargo.toml", &[][..]), ("fuzz/Cargo.toml", &["--cfg", "fuzzing"])]
+    {
+        let mut clippy = cargo();
+        clippy.args(["clippy", "--locked", "--workspace", "--manifest-path", manifest]);
+        // Nothing is linked, so libFuzzer need not be compiled.
+        clippy
+            .arg("--target-dir")
+            .arg(target()?.join("peers"))
+            .env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
+        run(clippy.args(DENY).args(flags))?;
+    }
+    Ok(())
+}
