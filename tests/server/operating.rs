@@ -80,8 +80,12 @@ fn a_node_with_too_many_requests_gives_429_and_stays_healthy() {
     let ask = |status| {
         Some(desk.node.get(&desk.runner, "/v1/agents")).filter(|reply| reply.status == status)
     };
-    let stalled: Vec<_> = (0..1100).map(|_| desk.send_by_hand("{", 2)).collect();
-    until("it sheds load", || ask(429)).problem(429, "too many requests");
+    let mut stalled = Vec::new();
+    let shed = until("it sheds load", || {
+        stalled.extend((0..50).map(|_| desk.send_by_hand("{", 2)));
+        ask(429)
+    });
+    shed.problem(429, "too many requests");
     desk.node.call("GET", "/healthz").send().is(200);
     drop(stalled);
     until("it recovers", || ask(200));

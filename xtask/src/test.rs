@@ -8,7 +8,15 @@ use crate::{guests, postgres, prebuilt, programs};
 
 /// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
 /// is about SQLite itself.
-const ON_BOTH: &[&str] = &["bad_input::", "budgets::", "gate::", "ledger::", "refund::"];
+const ON_BOTH: &[&str] = &[
+    "bad_input::",
+    "budgets::",
+    "gate::",
+    "ledger::",
+    "refund::",
+    "server::api::",
+    "server::access::",
+];
 
 pub fn test(all: bool, filter: Option<String>) -> Result<()> {
     prebuilt::check()?;

@@ -13,7 +13,7 @@ use super::problem::{Kind, Problem};
 use crate::host::Error;
 use crate::value::clip;
 
-/// How many requests may be in hand, over and above the agents' runs.
+/// How many requests may be in hand, over and above the runs that the agents have room for.
 const SPARE_REQUESTS: usize = 1024;
 
 /// No page has a script, and none may be framed.
@@ -76,8 +76,8 @@ async fn logged(server: &Server, mut request: Request, next: Next) -> Response {
 }
 
 fn refusal(server: &Server, request: &Request) -> Option<Problem> {
-    let runs: usize = server.agents.values().map(|agent| agent.running()).sum();
-    if server.stopping.receiver_count() > runs + 3 * server.agents.len() + SPARE_REQUESTS {
+    let runs: usize = server.agents.values().map(|agent| agent.loaded().concurrency()).sum();
+    if server.stopping.receiver_count() > runs + SPARE_REQUESTS {
         return Some(Problem::new(Kind::Overloaded, "this node has too many requests in hand"));
     }
     // PostgreSQL has no such text, and would report a fault of its own.
