@@ -19,6 +19,8 @@ const ON_BOTH: &[&str] = &[
     "races::",
     "refund::",
     "services::",
+    "server::api::",
+    "server::access::",
 ];
 
 pub fn test(all: bool, filter: Option<String>) -> Result<()> {
