@@ -140,10 +140,11 @@ def book(host: Host) -> Decimal | None:
     manifest.propose_book(host, {"from": "", "fn": "a-b", "lines": [{"count": 1}], "tags": [None]})
     return manifest.query_type(host, {})[0]['2nd \\"total']
 "#;
+    // Each gives the file another size, or within one second mypy's cache would miss the change.
     let mistakes = [
         ("\"amount\": amount", "\"amount\": 5.0", "has type \"float\""),
-        ("\"count\"", "\"cuont\"", "cuont"),
-        ("\"a-b\"", "\"a+b\"", "a+b"),
+        ("\"count\"", "\"counted\"", "counted"),
+        ("\"a-b\"", "\"a+b+c+d\"", "a+b+c+d"),
     ];
     let check = &guide("In Python")[3];
     mistakes_do_not_compile(&mut desk, (check, "agent/refund.py", usage), &mistakes);
