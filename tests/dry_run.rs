@@ -25,6 +25,8 @@ fn a_dry_run_of_every_example_changes_nothing_and_sends_nothing() {
             continue;
         }
         let example = Project::example(name);
+        let refund = root().join("examples/refund").display().to_string();
+        example.write("proviso.toml", example.read("proviso.toml").replace("../refund", &refund));
         let cases = example.read("cases.jsonl");
         let mut cases = cases.lines().map(|case| serde_json::from_str::<Value>(case).unwrap());
         let applies = |case: &Value| case["steps"][0]["expect"].to_string().contains("applied");

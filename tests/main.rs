@@ -10,6 +10,7 @@ mod budgets;
 mod capability_test;
 mod cases;
 mod commands;
+mod compatibility;
 mod crash;
 mod dry_run;
 mod filing;

@@ -113,3 +113,29 @@ async fn a_restart_gives_errors_and_then_recovery() {
     assert_eq!(note().await.proposals[0].outcome, Outcome::Rejected);
     project.cli(&["verify"]).exits(0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn a_fact_that_its_role_cannot_lock_is_still_read_whole() {
+    let project = project(
+        "CREATE TABLE blocked (id int); INSERT INTO blocked VALUES (1);
+         ALTER TABLE blocked ENABLE ROW LEVEL SECURITY; CREATE POLICY see ON blocked FOR SELECT USING (true);
+         CREATE TABLE customers (id uuid);",
+        r#"actions.pay = { facts.block.one = "SELECT id FROM blocked", checks = [{ id = "FREE", require = "block == null" }] }
+        actions.find = { args.id = "string", facts.found.one = "SELECT id FROM customers WHERE id = ${args.id}" }"#,
+    );
+    let role = format!("gate_{}", std::process::id());
+    project.execute(&format!(
+        "CREATE ROLE {role} LOGIN; GRANT CREATE ON SCHEMA public TO {role};
+         GRANT SELECT, UPDATE ON blocked TO {role}; GRANT SELECT ON customers TO {role}"
+    ));
+    let find = |id: &str| line("find", json!({"id": id}));
+    let lines =
+        [&*line("pay", json!({})), &find("oops"), &find("0e37df36-f698-11e6-8dd4-cb9ced3df976")];
+    let proposals = project.apply_with(
+        &lines,
+        &["--database", &url(&project).replace("postgres@", &format!("{role}@"))],
+    );
+    assert_eq!(each(&json!(proposals), "outcome"), json!(["rejected", "rejected", "applied"]));
+    assert_eq!(proposals[0]["reason"], "FREE failed");
+}

@@ -71,3 +71,19 @@ async fn conflicts_on_a_hot_budget_are_retried_until_each_proposal_is_decided() 
     );
     project.cli(&["verify"]).exits(0).says("400 runs");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn an_approval_that_is_too_slow_leaves_its_hold() {
+    let project = project(
+        "CREATE TABLE pause (seconds int); INSERT INTO pause VALUES (0);",
+        r#"limits.sql_time = "3s"
+        actions.go = { hold_if = "true", facts.slept.one = "SELECT pg_sleep(seconds)::text AS slept FROM pause" }"#,
+    );
+    let held = project.propose("go", json!({}));
+    let approve = || project.cli(&["approve", held["id"].as_str().unwrap(), "--by", "manager"]);
+    project.execute("UPDATE pause SET seconds = 600");
+    approve().exits(2).says("is still held");
+    project.execute("UPDATE pause SET seconds = 0");
+    approve().exits(0).says("applied");
+}

@@ -99,6 +99,11 @@ async fn a_trigger_added_after_load_cannot_break_a_seal() {
         act().await.reason.unwrap(),
         "effect 1: it would write `other_postings`, which is sealed"
     );
+    project.execute(
+        "DROP TRIGGER late ON notes;
+         CREATE CONSTRAINT TRIGGER later AFTER INSERT ON notes INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION book()",
+    );
+    assert!(act().await.reason.unwrap().ends_with("which is sealed"));
     assert_eq!(
         project.rows("SELECT (SELECT count(*) FROM notes), count(*) FROM postings"),
         json!([[1, 0]])

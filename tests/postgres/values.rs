@@ -130,3 +130,36 @@ fn cases_run_in_scratch_databases_that_are_dropped() {
         json!([[0]])
     );
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn a_number_is_not_rounded_wherever_it_stands_in_its_value() {
+    let schema = "CREATE TABLE t (id text, n numeric(10, 2), ns numeric(10, 2)[], cash money, hundreds numeric(10, -2)); INSERT INTO t VALUES ('a')";
+    let project = project(schema, "");
+    let head = project.read("proviso.toml");
+    let with = |sql: &str| {
+        project.write(
+            "proviso.toml",
+            format!("{head}[actions.go]\nargs.v = 'decimal'\neffects = [{{ sql = \"{sql}\" }}]"),
+        );
+        &project
+    };
+    for sql in [
+        "INSERT INTO t VALUES ('b', 0), ('c', -${args.v})",
+        "INSERT INTO t (n, id) SELECT ${args.v}::numeric, 'b'",
+        "UPDATE t SET (id, n) = ('a', ${args.v})",
+        "UPDATE t SET id = 'a', n = CASE WHEN n IS NULL THEN coalesce(n, 0) + (${args.v}) END",
+        "UPDATE t SET ns = ${[args.v]}",
+    ] {
+        has(
+            &with(sql).propose("go", json!({"v": "1.005"}))["reason"],
+            "does not fit the 2 decimal places",
+        );
+    }
+    for sql in ["UPDATE t SET cash = ${args.v}", "UPDATE t SET hundreds = ${149}"] {
+        with(sql).cli(&["check"]).exits(2).says("may round a number");
+    }
+    let asked = with("UPDATE t SET n = round(3 * ${args.v}, 2) WHERE ${args.v} > 1");
+    assert_eq!(asked.propose("go", json!({"v": "1.005"}))["outcome"], "applied");
+    assert_eq!(project.rows("SELECT id, n FROM t"), json!([["a", 3.02]]));
+}

@@ -14,7 +14,7 @@ use super::stake::{Staged, Stake};
 use super::{Identity, Outcome, Proposal, Stage};
 use crate::ledger::{Data, Entry};
 use crate::policy::{Env, Gathered, Passed, Policy, Refusal};
-use crate::store::{Connection, Result};
+use crate::store::{Connection, Result, StoreError, TOO_SLOW};
 use crate::value::{Decimal, Outgoing, Text, Value, sha256, to_json_text};
 
 /// A proposal that has been admitted, and what has been found out about it so far.
@@ -133,6 +133,15 @@ impl Case {
                     }
                 }
             }
+        }
+        // A slow moment is no reason to throw a person's approval away.
+        if self.approval.is_some()
+            && proposal.reason.as_ref().is_some_and(|why| why.ends_with(TOO_SLOW))
+        {
+            return Err(StoreError::Unavailable(format!(
+                "{} is still held: {TOO_SLOW}",
+                proposal.id
+            )));
         }
         entries
             .push(proposal.entry().with(Data::new(&to_json_text(&Evidence { grounds, effects }))));

@@ -19,6 +19,8 @@ pub(crate) struct Journal {
     waiting: Arc<Vec<Entry>>,
     bytes: usize,
     head: Head,
+    /// After a commit of unknown outcome, any further entry might repeat or contradict it.
+    doubt: Option<StoreError>,
     pub observer: Option<Observer>,
     pub fence: Option<Fence>,
 }
@@ -33,6 +35,7 @@ impl Journal {
             waiting: Arc::default(),
             bytes: 0,
             head: Head::default(),
+            doubt: None,
             observer: None,
             fence: None,
         }
@@ -63,6 +66,7 @@ impl Journal {
         &mut self,
         mut job: impl FnMut(&mut dyn Connection) -> Result<(T, Vec<Entry>)> + Send + 'static,
     ) -> Result<T> {
+        self.doubt.clone().map_or(Ok(()), Err)?;
         let writer = self.writer.as_ref();
         let writer = writer.ok_or(StoreError::Unavailable("a dry run cannot write".into()))?;
         let (run, waiting, fence) = (self.run.clone(), self.waiting.clone(), self.fence.clone());
@@ -77,7 +81,10 @@ impl Journal {
                 };
                 Ok((output, entries, head))
             })
-            .await?;
+            .await
+            .inspect_err(|error| {
+                self.doubt = matches!(error, StoreError::InDoubt(_)).then(|| error.clone())
+            })?;
         self.waiting
             .iter()
             .filter_map(|entry| entry.data.as_ref())

@@ -114,26 +114,26 @@ impl Env {
 
     fn param(&mut self, param: &Param, turn: &Turn) -> Result<Value, EvalError> {
         let value = self.evaluator(turn).value(&param.expr)?;
-        let (Value::Decimal(number), Some(Column { name, stored: Some(stored) })) =
-            (&value, &param.target)
-        else {
-            return Ok(value);
-        };
-        match stored {
-            // A database would round the extra places away, or keep what it cannot read back.
-            Stored::Decimal { scale: Some(scale) } => {
-                number.rescaled(*scale).map(Value::Decimal).map_err(|_| {
-                    let text = &param.expr.syntax;
-                    EvalError::Fault(
-                        format!(
-                            "`{text}` does not fit the {scale} decimal places of column `{name}`"
-                        )
-                        .into(),
-                    )
-                })
-            }
-            Stored::String => Ok(number.to_string().into()),
-            _ => Ok(value),
+        let Some(Column { name, stored: Some(stored) }) = &param.target else { return Ok(value) };
+        fit(&value, *stored).map_err(|scale| {
+            let text = &param.expr.syntax;
+            EvalError::Fault(
+                format!("`{text}` does not fit the {scale} decimal places of column `{name}`")
+                    .into(),
+            )
+        })
+    }
+}
+
+/// A database would round extra places away, or keep what it cannot read back. The error is the
+/// number of places that there is room for.
+fn fit(value: &Value, stored: Stored) -> Result<Value, u32> {
+    match (value, stored) {
+        (Value::Decimal(number), Stored::Decimal { scale: Some(scale) }) => {
+            number.rescaled(scale).map(Value::Decimal).map_err(|_| scale)
         }
+        (Value::Decimal(number), Stored::String) => Ok(number.to_string().into()),
+        (Value::List(items), Stored::List(of)) => items.iter().map(|item| fit(item, *of)).collect(),
+        _ => Ok(value.clone()),
     }
 }

@@ -113,7 +113,7 @@ pub(crate) trait Connection {
     }
 }
 
-const TOO_SLOW: &str = "it took longer than `limits.sql_time` allows";
+pub(crate) const TOO_SLOW: &str = "it took longer than `limits.sql_time` allows";
 
 /// `SELECT *` follows the table, and the checked types do not.
 const COLUMNS_CHANGED: &str = "the statement's columns have changed since the manifest was loaded";

@@ -4,13 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[cfg(feature = "postgres")]
-use super::postgres::{Isolation, Transactions};
+use super::postgres::Transactions;
 use super::sqlite::{Committer, Sqlite};
 use super::{Connection, Location, Result, Timeouts, tables};
 use crate::value::Access;
 
 #[derive(Clone)]
 pub(crate) struct Writer(Either);
+
+#[derive(Clone, Copy)]
+pub(super) enum Isolation {
+    Serializable,
+    Housekeeping,
+}
 
 #[derive(Clone)]
 enum Either {
@@ -46,11 +52,7 @@ impl Writer {
         &self,
         job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        match &self.0 {
-            Either::Sqlite(committer) => committer.write(job).await,
-            #[cfg(feature = "postgres")]
-            Either::Postgres(transactions) => transactions.run(Isolation::Serializable, job).await,
-        }
+        self.run(Isolation::Serializable, job).await
     }
 
     /// As [`Self::write`], for a job that looks across all runs and so would conflict with each.
@@ -59,10 +61,20 @@ impl Writer {
         &self,
         job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.run(Isolation::Housekeeping, job).await
+    }
+
+    /// SQLite has one writer at a time, which is stricter than either isolation.
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    async fn run<T: Send + 'static>(
+        &self,
+        isolation: Isolation,
+        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         match &self.0 {
             Either::Sqlite(committer) => committer.write(job).await,
             #[cfg(feature = "postgres")]
-            Either::Postgres(transactions) => transactions.run(Isolation::Housekeeping, job).await,
+            Either::Postgres(transactions) => transactions.run(isolation, job).await,
         }
     }
 }

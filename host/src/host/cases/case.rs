@@ -25,23 +25,9 @@ pub(crate) struct Case {
 }
 
 pub(super) enum Step {
-    Propose(Propose),
+    Gate(AtGate),
     Run(RunAgent),
-    Decide(Decide),
     Sql(Change),
-}
-
-/// A person's word on the case's nth proposal.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Decide {
-    pub approve: Option<usize>,
-    pub deny: Option<usize>,
-    pub expect: Outcome,
-    pub stage: Option<Stage>,
-    pub check: Option<String>,
-    pub reason: Option<String>,
-    pub result: Option<Json>,
 }
 
 /// What the rest of the world does between two steps.
@@ -51,10 +37,13 @@ pub(super) struct Change {
     pub sql: String,
 }
 
+/// A proposal, or a person's word on the case's nth one.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Propose {
-    pub action: String,
+pub(super) struct AtGate {
+    pub action: Option<String>,
+    pub approve: Option<usize>,
+    pub deny: Option<usize>,
     /// Kept as text, so that the gate sees exactly what was written.
     pub args: Option<Box<RawValue>>,
     pub expect: Outcome,
@@ -136,32 +125,21 @@ impl Case {
     }
 }
 
-impl Decide {
-    /// What it expects, in the form that a proposal's step has.
-    pub fn expectation(&self) -> Propose {
-        let Self { expect, stage, check, reason, result, .. } = self;
-        let (check, reason, result) = (check.clone(), reason.clone(), result.clone());
-        Propose {
-            action: String::new(),
-            args: None,
-            expect: *expect,
-            stage: *stage,
-            check,
-            reason,
-            result,
-        }
-    }
-}
-
 impl Step {
     fn parse(text: &str) -> Result<Self, String> {
         match parse::<BTreeMap<String, &RawValue>>(text)? {
             keys if keys.contains_key("input") => parse(text).map(Self::Run),
             keys if keys.contains_key("sql") => parse(text).map(Self::Sql),
-            keys if keys.contains_key("approve") != keys.contains_key("deny") => {
-                parse(text).map(Self::Decide)
-            }
-            _ => parse(text).map(Self::Propose),
+            keys => match (
+                parse(text)?,
+                ["action", "approve", "deny"].iter().filter(|key| keys.contains_key(**key)).count(),
+            ) {
+                (step, 1) => Ok(Self::Gate(step)),
+                _ => {
+                    Err("a step needs one of `action`, `approve`, `deny`, `input` and `sql`"
+                        .to_owned())
+                }
+            },
         }
     }
 }

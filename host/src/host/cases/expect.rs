@@ -4,13 +4,13 @@ use std::fmt::Display;
 
 use serde_json::Value as Json;
 
-use super::case::{Propose, RunAgent};
+use super::case::{AtGate, RunAgent};
 use crate::gate::Proposal;
 use crate::host::{Run, Status};
 use crate::store::Row;
 use crate::value::{Decimal, Value, to_json_text};
 
-pub(super) fn proposal(step: &Propose, found: &Proposal) -> Vec<String> {
+pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
     if found.outcome != step.expect {
         let reason = found.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         return vec![format!("expected {}, but it was {}{reason}", step.expect, found.outcome)];

@@ -90,7 +90,7 @@ impl Case {
         ids: &mut Vec<String>,
     ) -> Result<Vec<String>, Error> {
         let (run, failures) = match step {
-            Step::Propose(step) => {
+            Step::Gate(step) if step.action.is_some() => {
                 let args = step.args.as_ref().map_or("{}", |args| args.get());
                 let line = format!(r#"{{"action":{},"args":{args}}}"#, to_json_text(&step.action));
                 let run = host.apply(self.request(""), &line).await?;
@@ -103,7 +103,7 @@ impl Case {
                 let failures = expect::run(step, &run);
                 (run, failures)
             }
-            Step::Decide(step) => {
+            Step::Gate(step) => {
                 let number = step.approve.or(step.deny).unwrap_or(0);
                 let id = ids.get(number.wrapping_sub(1));
                 let id = id.ok_or_else(|| {
@@ -114,7 +114,7 @@ impl Case {
                     Some(_) => host.approve(id, approver).await,
                     None => host.deny(id, approver).await,
                 };
-                return Ok(expect::proposal(&step.expectation(), &decided?));
+                return Ok(expect::proposal(step, &decided?));
             }
             Step::Sql(change) => {
                 let sql = change.sql.clone();

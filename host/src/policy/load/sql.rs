@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::document::{Item, Node};
 use super::names::Names;
+use super::sql_targets::Target;
 use super::sql_tokens::{Token, canonical, tokenize};
 use super::{Result, decimals_in_sql, sql_scope, sql_targets};
 use crate::expr::{Form, Piece, Problem, split_template};
@@ -62,26 +63,21 @@ impl Names<'_, '_> {
         }
         let columns = typed_columns(owner, node, &described.columns)?;
 
-        for (index, column) in sql_targets::targets(&tokens, &described.tables) {
-            let Some((param, hole)) = params.get_mut(index).zip(holes.get(index)) else { continue };
-            fits(&param.expr.ty, column)
-                .map_err(|(message, help)| node.problem(Problem::new(hole, message).help(help)))?;
-            param.target = Some(column.clone());
-        }
-        let is_decimal =
-            |index: usize| params.get(index).is_some_and(|param| param.expr.ty == Type::Decimal);
-        if described.has_decimals {
-            // It computes exactly, but it would round the result to fit its column.
-            let computed = sql_targets::computed(&tokens, &described.tables);
-            let computed: Vec<_> =
-                computed.into_iter().filter(|(index, _)| is_decimal(*index)).collect();
-            for (index, column) in computed {
-                fits(&Type::Decimal, column).map_err(|(message, help)| {
-                    node.problem(Problem::new(&holes[index], message).help(help))
+        for Target { param, column, is_whole } in sql_targets::targets(&tokens, &described.tables) {
+            let Some((param, hole)) = params.get_mut(param).zip(holes.get(param)) else { continue };
+            // A database that computes exactly would still round the result to fit its column.
+            let ty = &param.expr.ty;
+            if is_whole || described.has_decimals && has_decimal(ty) {
+                fits(ty, column, described.has_decimals).map_err(|(message, help)| {
+                    node.problem(Problem::new(hole, message).help(help))
                 })?;
-                params[index].target.get_or_insert_with(|| column.clone());
+                param.target = Some(column.clone());
             }
-        } else {
+        }
+        if !described.has_decimals {
+            let is_decimal = |index: usize| {
+                params.get(index).is_some_and(|param| param.expr.ty == Type::Decimal)
+            };
             decimals_in_sql::refuse(&tokens, &described.tables, &columns, is_decimal)
                 .map_err(|problem| node.problem(problem))?;
         }
@@ -184,9 +180,25 @@ fn declared_type(node: &Node) -> Result<Stored> {
     }
 }
 
-/// SQLite stores whatever it is given, so a value of the wrong type has to be caught here.
-fn fits(ty: &Type, column: &Column) -> std::result::Result<(), (String, &'static str)> {
-    let Some(stored) = column.stored else { return Ok(()) };
+fn has_decimal(ty: &Type) -> bool {
+    if let Type::List(item) = ty { has_decimal(item) } else { *ty == Type::Decimal }
+}
+
+/// SQLite stores whatever it is given, so a value of the wrong type has to be caught here. A
+/// database that `converts` it may round it, as to PostgreSQL's `money`.
+fn fits(
+    ty: &Type,
+    column: &Column,
+    converts: bool,
+) -> std::result::Result<(), (String, &'static str)> {
+    let stored = match column.stored {
+        Some(stored) => stored,
+        None if converts && (has_decimal(ty) || *ty == Type::Int) => {
+            let why = format!("column `{}` is of a type that may round a number", column.name);
+            return Err((why, "use a numeric column, or say how to round, as in `round(${…}, 2)`"));
+        }
+        None => return Ok(()),
+    };
     let help = match (stored.ty(), ty) {
         (wanted, given) if wanted == *given => return Ok(()),
         (wanted @ Type::List(_), given) if wanted.unify(given).as_ref() == Some(&wanted) => {

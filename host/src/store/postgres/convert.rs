@@ -2,6 +2,7 @@
 //! and come back in its binary forms.
 
 use std::error::Error;
+use std::sync::LazyLock;
 
 use bytes::BytesMut;
 use jiff::Timestamp;
@@ -81,30 +82,32 @@ pub(super) fn param_type(ty: &Type) -> Pg {
 
 /// What a column of this type and modifier means to us.
 pub(super) fn stored(ty: &Pg, modifier: i32) -> Option<Stored> {
-    const ITEMS: &[Stored] = &[
-        Stored::Bool,
-        Stored::Int,
-        Stored::Decimal { scale: None },
-        Stored::Float,
-        Stored::String,
-        Stored::Date,
-        Stored::Timestamp,
-        Stored::Json,
-    ];
+    /// Every type that an array's items can have.
+    static ITEMS: LazyLock<Vec<Stored>> = LazyLock::new(|| {
+        let decimals = (0..=38).map(Some).chain([None]).map(|scale| Stored::Decimal { scale });
+        let others = [
+            Stored::Bool,
+            Stored::Int,
+            Stored::Float,
+            Stored::String,
+            Stored::Date,
+            Stored::Timestamp,
+            Stored::Json,
+        ];
+        decimals.chain(others).collect()
+    });
     Some(match (ty.name(), ty.kind()) {
         (_, Kind::Enum(_)) => Stored::String,
         (_, Kind::Domain(base)) => stored(base, modifier)?,
         (_, Kind::Array(of)) => {
-            Stored::List(ITEMS.iter().find(|item| Some(**item) == stored(of, -1))?)
+            Stored::List(ITEMS.iter().find(|item| Some(**item) == stored(of, modifier))?)
         }
         ("bool", _) => Stored::Bool,
         ("int2" | "int4" | "int8", _) => Stored::Int,
-        // The scale is in the low bits, after a header of four.
-        ("numeric", _) => Stored::Decimal {
-            scale: u32::try_from(modifier - 4)
-                .ok()
-                .map(|bits| bits & 0x7ff)
-                .map(|scale| if scale > 1000 { 0 } else { scale }),
+        ("numeric", _) => match u32::try_from(modifier - 4).ok().map(|bits| bits & 0x7ff) {
+            // The scale is in the low bits, after a header of four. These are negative ones.
+            Some(1001..) => return None,
+            scale => Stored::Decimal { scale },
         },
         ("float4" | "float8", _) => Stored::Float,
         ("text" | "varchar" | "bpchar" | "name" | "citext" | "uuid", _) => Stored::String,

@@ -5,6 +5,7 @@ mod convert;
 mod describe;
 mod footprint;
 mod location;
+mod seals;
 mod tls;
 mod transactions;
 mod wire;
@@ -19,7 +20,7 @@ use tokio_postgres::{Error, Statement as Prepared};
 
 use self::convert::{Cell, Param};
 pub(crate) use self::location::Location;
-pub(super) use self::transactions::{Isolation, Transactions};
+pub(super) use self::transactions::Transactions;
 use self::wire::{Answer, Failed, Wire, is_class, message};
 use super::{
     Arg, COLUMNS_CHANGED, Cap, Connection, Result, Row, StoreError, TOO_SLOW, Timeouts, locked,
@@ -52,6 +53,7 @@ struct Job {
     careful: bool,
     /// Whether it failed in a way that running it again may mend.
     again: bool,
+    has_effects: bool,
 }
 
 impl Postgres {
@@ -85,7 +87,7 @@ impl Postgres {
             catalog: None,
             sealed: Arc::default(),
             has_tables: false,
-            job: Job { deadline: Instant::now(), careful: false, again: false },
+            job: Job { deadline: Instant::now(), careful: false, again: false, has_effects: false },
         })
     }
 
@@ -96,7 +98,12 @@ impl Postgres {
                 ..Self::open(&self.location, self.access, self.timeouts)?
             };
         }
-        self.job = Job { deadline: Instant::now() + self.timeouts.sql, careful, again: false };
+        self.job = Job {
+            deadline: Instant::now() + self.timeouts.sql,
+            careful,
+            again: false,
+            has_effects: false,
+        };
         self.own(begin, &[]).map(drop)
     }
 
@@ -163,20 +170,7 @@ impl Postgres {
         }
         let locking =
             format!("{}\nFOR NO KEY UPDATE", statement.text.trim_end().trim_end_matches(';'));
-        // Only planning finds an outer join, or a missing privilege.
-        let can_lock = lock
-            && match self.prepare(&format!("EXPLAIN {locking}"), &statement.params)? {
-                Ok(explain) => {
-                    let refusal = self
-                        .attempt(|wire| wire.query(&explain, &params(&explain, values), NO_CAP))?
-                        .err();
-                    !refusal
-                        .as_ref()
-                        .and_then(Error::code)
-                        .is_some_and(|code| is_class(code, &["0A", "42"]))
-                }
-                Err(_) => false,
-            };
+        let can_lock = lock && self.can_lock(&locking, statement, values)?;
         let prepared =
             self.prepare(if can_lock { &locking } else { &statement.text }, &statement.params)?;
         let prepared = prepared.map_err(|error| self.error(&error))?;
@@ -190,6 +184,27 @@ impl Postgres {
         }
         self.manifest.insert(key, prepared.clone());
         Ok(prepared)
+    }
+
+    /// Only planning finds an outer join, or a missing privilege. Under row-level security a lock
+    /// would hide the rows that the role may not update, so that is made an error too.
+    fn can_lock(&mut self, locking: &str, statement: &Statement, values: &[Value]) -> Result<bool> {
+        self.own("SET LOCAL row_security = off", &[])?;
+        let refusal = match self.prepare(&format!("EXPLAIN {locking}"), &statement.params)? {
+            Ok(explain) => {
+                self.attempt(|wire| wire.query(&explain, &params(&explain, values), NO_CAP))?.err()
+            }
+            Err(error) => Some(error),
+        };
+        self.own("SET LOCAL row_security TO DEFAULT", &[])?;
+        match refusal {
+            Some(error) if error.code().is_some_and(|code| is_class(code, &["0A", "42"])) => {
+                Ok(false)
+            }
+            // It says nothing of the statement's form, so nothing may be remembered from it.
+            Some(error) => Err(self.error(&error)),
+            None => Ok(true),
+        }
     }
 
     fn run(
@@ -278,19 +293,6 @@ impl Postgres {
             other => other,
         }
     }
-
-    /// For each sealed table, its name and how many of its rows this connection has written lately.
-    fn sealed_writes(&mut self) -> Result<Vec<Vec<Value>>> {
-        if self.sealed.is_empty() {
-            return Ok(Vec::new());
-        }
-        let count = "SELECT name, pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
-                         + pg_stat_get_xact_tuples_deleted(oid)
-                     FROM json_array_elements_text(?1::json) AS name
-                     JOIN pg_class ON lower(relname) = regexp_replace(name, '^.*[.]', '') ORDER BY oid";
-        let rows = self.own(count, &[Arg::Text(&crate::value::to_json_text(&*self.sealed))])?;
-        Ok(rows.into_iter().map(|Row(row)| row).collect())
-    }
 }
 
 /// Short of a statement's own time limit, so that waiting is not taken for a slow statement.
@@ -323,14 +325,8 @@ impl Connection for Postgres {
         params: &[Value],
         cap: Cap,
     ) -> Result<(i64, Vec<Value>)> {
-        let before = self.sealed_writes()?;
-        let changed = self.run(statement, params, cap, Access::Write)?;
-        match self.sealed_writes()?.into_iter().find(|table| !before.contains(table)) {
-            Some(table) => {
-                Err(StoreError::Refused(format!("it would write `{}`, which is sealed", table[0])))
-            }
-            None => Ok(changed),
-        }
+        self.job.has_effects = true;
+        self.keeping_seals(|postgres| postgres.run(statement, params, cap, Access::Write))
     }
 
     /// A statement that returns no columns is only queued. Its error comes from a later call.

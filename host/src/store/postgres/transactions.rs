@@ -4,19 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::wire::{Failed, is_class, message};
+use tokio_postgres::error::Severity;
+
+use super::wire::{Failed, message};
 use super::{Location, NO_CAP, Postgres};
 use crate::store::pool::Pool;
+use crate::store::writer::Isolation;
 use crate::store::{Connection, Result, StoreError, Timeouts, tables};
 use crate::value::Access;
 
 const CONNECTIONS: usize = 16;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::store) enum Isolation {
-    Serializable,
-    Housekeeping,
-}
 
 #[derive(Clone)]
 pub(in crate::store) struct Transactions {
@@ -98,6 +95,7 @@ impl Postgres {
     }
 
     fn commit(&mut self) -> Result<()> {
+        self.run_deferred()?;
         // Committing a transaction that has failed rolls it back and reports success. Any
         // statement before it fails instead.
         self.own("SET CONSTRAINTS ALL DEFERRED", &[])?;
@@ -111,7 +109,9 @@ impl Postgres {
         match self.wire.query(&commit, &[], NO_CAP) {
             Ok(_) => Ok(()),
             Err(Failed::Queued(error) | Failed::This(error))
-                if error.code().is_none_or(|code| is_class(code, &["08", "57P"])) =>
+                if error
+                    .as_db_error()
+                    .is_none_or(|db| db.parsed_severity() != Some(Severity::Error)) =>
             {
                 Err(StoreError::InDoubt(format!(
                     "the database went away during a commit ({}); `proviso show` will say whether it took place",

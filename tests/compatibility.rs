@@ -1,0 +1,49 @@
+//! What earlier releases stored and built. See tests/fixtures.
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, each};
+
+const NOW: [&str; 2] = ["--now", "2100-01-01T01:00:00Z"];
+
+#[test]
+fn all_that_format_1_stored_still_opens_and_goes_on() {
+    let old = Project::example("../tests/fixtures/format-1").caller("customer_id=C-1");
+    std::fs::rename(old.path("shop.sqlite"), old.path("shop.db")).unwrap();
+    let json =
+        |args: &[&str]| -> Value { old.cli(&[args, &NOW, &["--json"]].concat()).exits(0).json() };
+    let anchor = old.read("anchor.txt");
+    old.cli(&["verify", "--anchor", anchor.trim()]).exits(0).says("3 runs");
+    old.cli(&["inspect", "--locked"]).exits(0);
+
+    let first = json(&["run", "A-1", "--key", "first", "--session", "talk"]);
+    assert_eq!(
+        (&first["repeated"], &first["proposals"][0]["outcome"]),
+        (&json!(true), &json!("applied"))
+    );
+    old.cli(&["replay", first["run"].as_str().unwrap()]).exits(0).says("identical");
+    let again = json(&["run", "A-1\nA-4", "--session", "talk"]);
+    assert_eq!(each(&again["proposals"], "outcome"), json!(["duplicate", "rejected"]));
+    assert_eq!(again["proposals"][1]["checks"][1]["figures"]["used"], "150.00");
+    let started = old.cli(&["show", "last", "--json"]).json()["entries"][0].take();
+    assert_eq!(started["body"]["agent"]["history"], json!([first["run"]]));
+
+    assert_eq!(json(&["apply", "staged.jsonl"])["proposals"][0]["outcome"], "applied");
+    let held = json(&["holds"])["holds"][0]["id"].take();
+    assert_eq!(json(&["approve", held.as_str().unwrap(), "--by", "manager"])["outcome"], "applied");
+    let doubted = old.cli(&["outbox", "--json"]).json()["outbox"][0]["id"].take();
+    assert_eq!(
+        json(&["outbox", "resolve", doubted.as_str().unwrap(), "--applied"])["outcome"],
+        "applied"
+    );
+    assert_eq!(
+        old.rows("SELECT * FROM events"),
+        json!([
+            ["refund", "A-1", 50],
+            ["refund", "A-3", 30],
+            ["refund", "A-2", 100],
+            ["notice", "A-1", null]
+        ])
+    );
+    old.cli(&["verify", "--anchor", anchor.trim()]).exits(0);
+}
