@@ -40,7 +40,8 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
     let host = runtime.block_on(Host::open(shop.path("")))?;
     let mut db = Connection::open(shop.path("unguarded.db"))?;
     db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
     )?;
     db.execute_batch(&shop::schema(orders + singly, "INTEGER"))?;
 

@@ -25,7 +25,7 @@ pub(super) fn perform<T>(
     cap: Cap,
     finish: impl FnOnce(&mut Env) -> std::result::Result<T, String>,
 ) -> Result<Done<T>> {
-    connection.own("SAVEPOINT effects", &[])?;
+    connection.begin_effects()?;
     let performed = steps.iter().map(|step| {
         run(connection, step, env, cap).map_err(|error| match error {
             StoreError::Refused(why) => {
@@ -39,11 +39,7 @@ pub(super) fn perform<T>(
         Err(StoreError::Refused(why)) => Err(why),
         Err(error) => return Err(error),
     };
-    if done.is_err() {
-        connection.own("ROLLBACK TO effects", &[])?;
-    }
-    connection.own("RELEASE effects", &[])?;
-    Ok(done)
+    connection.end_effects(done.is_ok()).map(|()| done)
 }
 
 fn run(

@@ -88,7 +88,8 @@ impl Inner {
             },
             (None, _) => {}
         }
-        let mut journal = Journal::new(identity.run.clone(), writer.clone());
+        let open = if earlier.is_empty() { Journal::starting } else { Journal::new };
+        let mut journal = open(identity.run.clone(), writer.clone());
         (journal.observer, journal.fence) = (request.observer.take(), key.as_ref().map(Key::fence));
         let mut docket = Docket::new(identity, journal);
         docket.proposals = earlier;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Entry, Head, append_after};
+use super::Entry;
+use super::chain::{self, Head};
 use crate::store::{Connection, Result, StoreError, Writer};
 use crate::value::Text;
 
@@ -18,7 +19,8 @@ pub(crate) struct Journal {
     writer: Option<Writer>,
     waiting: Arc<Vec<Entry>>,
     bytes: usize,
-    head: Head,
+    /// Where the chain ended at our last commit, which saves asking. Others seldom add to it.
+    head: Option<Head>,
     /// After a commit of unknown outcome, any further entry might repeat or contradict it.
     doubt: Option<StoreError>,
     pub observer: Option<Observer>,
@@ -34,11 +36,16 @@ impl Journal {
             writer,
             waiting: Arc::default(),
             bytes: 0,
-            head: Head::default(),
+            head: None,
             doubt: None,
             observer: None,
             fence: None,
         }
+    }
+
+    /// For a run that has no entry yet.
+    pub fn starting(run: Text, writer: Option<Writer>) -> Self {
+        Self { head: Some(Head::default()), ..Self::new(run, writer) }
     }
 
     pub fn is_dry(&self) -> bool {
@@ -70,15 +77,13 @@ impl Journal {
         let writer = self.writer.as_ref();
         let writer = writer.ok_or(StoreError::Unavailable("a dry run cannot write".into()))?;
         let (run, waiting, fence) = (self.run.clone(), self.waiting.clone(), self.fence.clone());
-        let guess = self.head.clone();
+        let mut guess = self.head.clone();
         let (output, entries, head) = writer
             .write(move |connection| {
                 fence.as_ref().map_or(Ok(()), |fence| fence(connection))?;
                 let (output, entries) = job(connection)?;
-                let head = match &Vec::from_iter(waiting.iter().chain(&entries))[..] {
-                    [] => guess.clone(),
-                    all => append_after(connection, &run, &guess, all)?,
-                };
+                let all = Vec::from_iter(waiting.iter().chain(&entries));
+                let head = append(connection, &run, guess.take(), &all)?;
                 Ok((output, entries, head))
             })
             .await
@@ -98,5 +103,24 @@ impl Journal {
         if let Some(observer) = &mut self.observer {
             observer(entry);
         }
+    }
+}
+
+/// A wrong `guess` is refused, either at once or by running the whole job again without it.
+fn append(
+    connection: &mut dyn Connection,
+    run: &str,
+    guess: Option<Head>,
+    entries: &[&Entry],
+) -> Result<Option<Head>> {
+    if entries.is_empty() {
+        return Ok(guess);
+    }
+    match guess.map(|head| chain::append_after(connection, run, head, entries)) {
+        None | Some(Err(StoreError::Refused(_))) => {
+            let head = chain::head(connection, run)?;
+            chain::append_after(connection, run, head, entries).map(Some)
+        }
+        appended => appended.transpose(),
     }
 }

@@ -1,6 +1,7 @@
 //! The ledger: what happened, in one hash chain for each run. It does not know what its entries
 //! mean. docs/ledger.md has the format.
 
+mod chain;
 mod checkpoint;
 mod journal;
 mod read;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+pub(crate) use chain::append;
 pub(crate) use checkpoint::checkpoint;
 pub(crate) use journal::{Fence, Journal, Observer};
 pub(crate) use read::{entries, find_run, latest, runs_before};
@@ -117,78 +119,6 @@ impl Entry {
 /// The run that a proposal belongs to. A run's own id gives itself.
 pub(crate) fn run_of(id: &str) -> &str {
     id.split('.').next().unwrap_or_default()
-}
-
-/// The end of a run's chain: its number of entries, and the hash of the last.
-#[derive(Clone, Default)]
-struct Head(i64, String);
-
-/// Adds entries to a run's chain. It touches that run's head and no other, so runs do not contend.
-pub(crate) fn append<'e>(
-    connection: &mut dyn Connection,
-    run: &str,
-    entries: impl IntoIterator<Item = &'e Entry>,
-) -> Result<()> {
-    append_after(connection, run, &Head::default(), &Vec::from_iter(entries)).map(drop)
-}
-
-/// `guess` is where the chain is thought to end. Someone else may have added to it since.
-fn append_after(
-    connection: &mut dyn Connection,
-    run: &str,
-    guess: &Head,
-    entries: &[&Entry],
-) -> Result<Head> {
-    let data: Vec<_> = entries.iter().map(|entry| entry.data.as_ref().map(Data::column)).collect();
-    let rows = entries.iter().zip(&data).map(|(entry, data)| {
-        [
-            Some(&*entry.at),
-            Some(&*entry.kind),
-            entry.subject.as_deref(),
-            Some(&*entry.body),
-            data.as_deref(),
-        ]
-    });
-    let (rows, mut hashes) = (Vec::from_iter(rows), Vec::<String>::new());
-    for (columns, seq) in rows.iter().zip(guess.0 + 1..) {
-        hashes.push(link(hashes.last().unwrap_or(&guess.1), run, seq, *columns));
-    }
-    let head = Head(guess.0 + hashes.len() as i64, hashes.last().unwrap_or(&guess.1).clone());
-    // A write, since under SERIALIZABLE a read would conflict with the runs that sort beside it.
-    let moved = connection.own(
-        "INSERT INTO proviso_runs (id, entries, head) VALUES (?1, ?2, ?3)
-         ON CONFLICT (id) DO UPDATE SET entries = excluded.entries, head = excluded.head, checkpoint = NULL
-         WHERE proviso_runs.head = ?4 RETURNING entries",
-        &[Arg::Text(run), Arg::Int(head.0), Arg::Text(&head.1), Arg::Text(&guess.1)],
-    )?;
-    if moved.is_empty() {
-        let found = connection
-            .own("SELECT entries, head FROM proviso_runs WHERE id = ?1", &[Arg::Text(run)])?;
-        let found = found.first().filter(|found| found.text(1) != guess.1);
-        let found = found.ok_or_else(|| damaged("a run's head cannot be moved"))?;
-        return append_after(connection, run, &Head(found.int(0)?, found.text(1)), entries);
-    }
-    entries
-        .iter()
-        .filter_map(|entry| entry.data.as_ref())
-        .try_for_each(|data| keep(connection, data))?;
-    for ((columns, hash), seq) in rows.into_iter().zip(&hashes).zip(guess.0 + 1..) {
-        let [at, kind, subject, body, data] = columns.map(Arg::from);
-        connection.own(
-            "INSERT INTO proviso_ledger (run, seq, at, kind, subject, body, data, hash) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-            &[Arg::Text(run), Arg::Int(seq), at, kind, subject, body, data, Arg::Text(hash)],
-        )?;
-    }
-    Ok(head)
-}
-
-fn keep(connection: &mut dyn Connection, data: &Data) -> Result<()> {
-    let Some(blob) = data.blob.as_ref().filter(|blob| !blob.is_stored.load(Ordering::Relaxed))
-    else {
-        return Ok(());
-    };
-    let insert = "INSERT INTO proviso_blobs (hash, body) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-    connection.own(insert, &[Arg::Text(&blob.hash), Arg::Text(&data.text)]).map(drop)
 }
 
 fn has_blob(connection: &mut dyn Connection, hash: &str) -> Result<bool> {

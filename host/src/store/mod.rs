@@ -107,6 +107,11 @@ pub(crate) trait Connection {
     /// Whether Proviso's tables are there. They are not until something has been written.
     fn has_tables(&mut self) -> Result<bool>;
 
+    /// Marks the place that [`Self::end_effects`] can go back to.
+    fn begin_effects(&mut self) -> Result<()>;
+
+    fn end_effects(&mut self, keep: bool) -> Result<()>;
+
     /// For a job whose own statements take as long as the ledger is large.
     fn lift_time_limit(&mut self) -> Result<()> {
         Ok(())
@@ -128,6 +133,13 @@ impl Cap {
         };
         Err(StoreError::Refused(format!("it returned more than {limit}")))
     }
+}
+
+fn release_effects(connection: &mut dyn Connection, keep: bool) -> Result<()> {
+    if !keep {
+        connection.own("ROLLBACK TO effects", &[])?;
+    }
+    connection.own("RELEASE effects", &[]).map(drop)
 }
 
 fn wanted(access: Access) -> &'static str {

@@ -10,7 +10,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     "CREATE TABLE proviso_ledger (
         run TEXT NOT NULL, seq BIGINT NOT NULL, at TEXT NOT NULL, kind TEXT NOT NULL, subject TEXT,
         body TEXT NOT NULL, data TEXT, hash TEXT NOT NULL, PRIMARY KEY (run, seq)
-    ) WITHOUT ROWID",
+    )",
     "CREATE TABLE proviso_runs (
         id TEXT PRIMARY KEY, entries BIGINT NOT NULL, head TEXT NOT NULL, checkpoint BIGINT
     ) WITHOUT ROWID",

@@ -48,8 +48,8 @@ pub(super) struct Postgres {
 /// What is known of the job in hand.
 struct Job {
     deadline: Instant,
-    /// Whether each fact gets a savepoint. An error ends a transaction that has none, so a job
-    /// that meets one is run again in this way.
+    /// Whether facts and effects get savepoints. Most jobs never need one, and one that turns out
+    /// to is run again in this way.
     careful: bool,
     /// Whether it failed in a way that running it again may mend.
     again: bool,
@@ -227,7 +227,7 @@ impl Postgres {
         let Answer { rows, bytes, changed } = match answer {
             Ok(answer) => answer,
             Err(Failed::Queued(error)) => return Err(self.own_error(&error)),
-            Err(Failed::This(error)) => return Err(self.recover(&error, is_fact)),
+            Err(Failed::This(error)) => return Err(self.recover(&error)),
         };
         cap.allows(rows.len(), bytes)?;
         let records = rows.iter().map(|row| {
@@ -245,16 +245,15 @@ impl Postgres {
         Ok((changed.try_into().unwrap_or(i64::MAX), records.collect::<Result<_>>()?))
     }
 
-    /// A refusal promises that the transaction goes on. An effect has a savepoint for that.
-    fn recover(&mut self, error: &Error, is_fact: bool) -> StoreError {
+    /// A refusal promises that the transaction goes on, which takes a savepoint.
+    fn recover(&mut self, error: &Error) -> StoreError {
         if error.code() == Some(&SqlState::FEATURE_NOT_SUPPORTED) {
             // Its table may have changed under it.
             self.manifest.clear();
         }
         match self.error(error) {
-            StoreError::Refused(why) if is_fact && !self.job.careful => {
-                (self.job.careful, self.job.again) = (true, true);
-                StoreError::Unavailable(why)
+            StoreError::Refused(_) if self.access == Access::Write && !self.job.careful => {
+                self.start_again()
             }
             refusal @ StoreError::Refused(_) if self.access == Access::Read => {
                 // A fact that is refused blocks, so nothing rests on the snapshot any more.
@@ -263,6 +262,11 @@ impl Postgres {
             }
             other => other,
         }
+    }
+
+    fn start_again(&mut self) -> StoreError {
+        (self.job.careful, self.job.again) = (true, true);
+        StoreError::Unavailable("internal error: a refused statement was not tried again".into())
     }
 
     fn error(&mut self, error: &Error) -> StoreError {
@@ -364,6 +368,18 @@ impl Connection for Postgres {
             "SELECT 1 FROM pg_class WHERE relname = 'proviso_meta' AND pg_table_is_visible(oid)";
         self.has_tables = self.has_tables || !self.own(find, &[])?.is_empty();
         Ok(self.has_tables)
+    }
+
+    fn begin_effects(&mut self) -> Result<()> {
+        if self.job.careful { self.own("SAVEPOINT effects", &[]).map(drop) } else { Ok(()) }
+    }
+
+    fn end_effects(&mut self, keep: bool) -> Result<()> {
+        match (self.job.careful, keep) {
+            (true, _) => super::release_effects(self, keep),
+            (false, true) => Ok(()),
+            (false, false) => Err(self.start_again()),
+        }
     }
 
     fn lift_time_limit(&mut self) -> Result<()> {

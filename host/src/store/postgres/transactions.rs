@@ -54,7 +54,11 @@ impl Transactions {
                 drop(turn);
                 let has_time =
                     since.get_or_insert_with(Instant::now).elapsed() < postgres.timeouts.lock;
-                if result.is_ok() || !postgres.job.again || !has_time {
+                // Turning careful is no conflict, and happens once.
+                if result.is_ok()
+                    || !postgres.job.again
+                    || !has_time && careful == postgres.job.careful
+                {
                     return result;
                 }
                 (tries, careful) = (tries + 1, postgres.job.careful);
@@ -96,9 +100,11 @@ impl Postgres {
 
     fn commit(&mut self) -> Result<()> {
         self.run_deferred()?;
-        // Committing a transaction that has failed rolls it back and reports success. Any
-        // statement before it fails instead.
-        self.own("SET CONSTRAINTS ALL DEFERRED", &[])?;
+        if self.job.careful {
+            // Only here does a job go on after an error. Committing a transaction that has failed
+            // would roll it back and report success, where any other statement fails.
+            self.own("SET CONSTRAINTS ALL DEFERRED", &[])?;
+        }
         let commit = match self.own.get("COMMIT") {
             Some(commit) => Ok(commit.clone()),
             None => self.wire.prepare("COMMIT", &[]),

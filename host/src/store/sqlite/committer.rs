@@ -78,13 +78,23 @@ impl Drop for Committer {
 
 fn serve(mut sqlite: Sqlite, jobs: &Receiver<Box<dyn Job>>) {
     while let Ok(first) = jobs.recv() {
-        let mut batch: Vec<_> =
-            std::iter::once(first).chain(jobs.try_iter().take(MAX_BATCH - 1)).collect();
-        let mut began = false;
+        let (mut batch, mut began) = (vec![first], false);
         let result = sqlite.transaction(|sqlite| {
             began = true;
-            batch.iter_mut().try_for_each(|job| run(sqlite, &mut **job))
+            // Jobs that arrive while these run join them, since a commit costs more than a job.
+            for at in 0..MAX_BATCH {
+                if at == batch.len() {
+                    let Ok(job) = jobs.try_recv() else { break };
+                    batch.push(job);
+                }
+                run(sqlite, &mut *batch[at])?;
+            }
+            Ok(())
         });
+        if !began {
+            // The lock that this job waited for in vain has kept the others waiting too.
+            batch.extend(jobs.try_iter());
+        }
         // One job can take the whole transaction down. The others get their own.
         let singly = result.is_err() && began && batch.len() > 1;
         for mut job in batch {

@@ -46,6 +46,9 @@ impl Sqlite {
             db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
             if access == Access::Write {
                 use_wal(&db, timeouts.lock)?;
+                // A savepoint's copies of pages would otherwise go to a file. A longer log is folded
+                // in less often, and is no less durable.
+                db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000")?;
             }
             Ok((Guard::install(&mut db)?, db))
         };
@@ -186,6 +189,14 @@ impl Connection for Sqlite {
             rows.collect::<rusqlite::Result<_>>()
         };
         run().map_err(|error| self.error(&error))
+    }
+
+    fn begin_effects(&mut self) -> Result<()> {
+        self.own("SAVEPOINT effects", &[]).map(drop)
+    }
+
+    fn end_effects(&mut self, keep: bool) -> Result<()> {
+        super::release_effects(self, keep)
     }
 
     fn has_tables(&mut self) -> Result<bool> {
