@@ -89,3 +89,11 @@ fn it_runs_where_address_space_is_capped() {
         .env("PROVISO_CACHE", shop.path("cache"));
     Ran::of(&mut shell).exits(0).says("1 applied");
 }
+
+#[test]
+fn a_usage_error_is_json_when_that_was_asked_for() {
+    let error =
+        Project::new("", "").cli(&["log", "--bogus", "--json"]).exits(2).json()["error"].take();
+    assert_eq!(error["kind"], "input");
+    crate::support::has(&error["message"], "unexpected argument '--bogus'");
+}

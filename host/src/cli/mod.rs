@@ -30,7 +30,15 @@ type Finished = anyhow::Result<bool>;
 
 /// Runs the command line, and gives the exit status.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let json = error.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
+        let message = error.render().to_string();
+        let message = message.trim_start_matches("error: ").trim_end();
+        Output { json }.object(
+            &json!({"error": {"kind": ErrorKind::Input, "message": message, "problems": []}}),
+        );
+        error.exit()
+    });
     let output = Output { json: cli.json };
     crate::sandbox::while_compiling(progress::Progress::compiling);
     // One run at a time needs one thread, and starts sooner on it.

@@ -46,8 +46,18 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
         (None, Some((_, name))) => name,
         (None, None) => {
             node.only(&[
-                "type", "enum", "of", "fields", "min", "max", "pattern", "scale", "unique",
-                "optional", "about",
+                "type",
+                "enum",
+                "of",
+                "fields",
+                "min",
+                "max",
+                "pattern",
+                "scale",
+                "unique",
+                "optional",
+                "about",
+                "ignore_unknown",
             ])?;
             node.need("type")?.string()?
         }
