@@ -49,7 +49,6 @@ impl Bare {
         let component = Component::from_file(&engine, component)?;
 
         let mut linker = Linker::new(&engine);
-        linker.allow_shadowing(true);
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
         let answer = |text: &str| Ok((Answer::Ok(text.to_owned()),));
         let mut records = linker.instance("proviso:agent/records@0.1.0")?;
@@ -58,7 +57,11 @@ impl Bare {
         records.func_wrap("catalog", |_, ()| Ok((String::new(),)))?;
         let mut gate = linker.instance("proviso:agent/gate@0.1.0")?;
         gate.func_wrap("propose", |_, _: (String, String)| Ok((OUTCOME.to_owned(),)))?;
-        linker.define_unknown_imports_as_traps(&component)?;
+        for (interface, function) in [("verdicts", "report"), ("model", "chat"), ("log", "write")] {
+            let mut unused = linker.instance(&format!("proviso:agent/{interface}@0.1.0"))?;
+            unused
+                .func_new(function, |_, _, _, _| Err(wasmtime::Error::msg("it is not canned")))?;
+        }
         let entry = component.get_export_index(None, "run").ok_or(anyhow!("it is no agent"))?;
         Ok(Self { linked: linker.instantiate_pre(&component)?, entry })
     }

@@ -75,6 +75,10 @@ fn artifact(messages: &[u8]) -> Result<PathBuf> {
 }
 
 fn componentize_py(command: &mut Command, source: &Path, out: &Path) {
+    // It follows no link out of a folder, and the SDK may be one.
+    let sdk = source.join("proviso_guest").canonicalize().ok();
+    let linked =
+        sdk.and_then(|sdk| Some(sdk.parent()?.to_owned())).filter(|folder| folder != source);
     // It takes the packages that an agent imports from this environment.
     let venv = Some(source.join(".venv")).filter(|venv| venv.is_dir());
     command
@@ -83,7 +87,9 @@ fn componentize_py(command: &mut Command, source: &Path, out: &Path) {
         .env("RUST_BACKTRACE", "0")
         .args(["--wit-path", "proviso_guest/wit", "--world", "agent"])
         .args(["--world-module", "proviso_wit"])
-        .args(["componentize", "proviso_guest.component", "--output"])
+        .args(["componentize", "proviso_guest.component", "--python-path", "."])
+        .args(linked.into_iter().flat_map(|folder| ["--python-path".into(), folder]))
+        .arg("--output")
         .arg(out);
 }
 

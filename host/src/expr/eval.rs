@@ -1,6 +1,7 @@
 //! Evaluation: left to right, metered, and stopping at the first error.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use super::Expr;
 use super::functions::{count, order};
@@ -123,14 +124,74 @@ impl<'a> Evaluator<'a> {
         self.truth(&expr.root)
     }
 
+    /// Conditions are most of a policy, so they are worked out without making values of them.
     fn truth(&mut self, node: &Node) -> Result<bool> {
+        if !node.figure
+            && let Some(truth) = self.condition(&node.op)?
+        {
+            return self.meter.charge(1).map(|()| truth);
+        }
         match *self.present(node)? {
             Value::Bool(truth) => Ok(truth),
             _ => Err(EvalError::Mistyped),
         }
     }
 
+    /// None, with nothing done, if `op` is no logical operator or comparison.
+    fn condition(&mut self, op: &Op) -> Result<Option<bool>> {
+        Ok(Some(match op {
+            Op::Not(of) => !self.truth(of)?,
+            Op::And(pair) => self.truth(&pair[0])? && self.truth(&pair[1])?,
+            Op::Or(pair) => self.truth(&pair[0])? || self.truth(&pair[1])?,
+            Op::IsNull(of) => self.is_null(of)?,
+            Op::Equal(pair) => {
+                let (a, b) = (self.eval(&pair[0])?, self.eval(&pair[1])?);
+                self.meter.weigh(&a)?;
+                a == b
+            }
+            Op::Order(accepts, pair) => match (self.peek(&pair[0]), self.peek(&pair[1])) {
+                (Some(a), Some(b)) => {
+                    self.seen(&pair[0], a)?;
+                    self.seen(&pair[1], b)?;
+                    accepts(self.order(a, b)?)
+                }
+                _ => {
+                    let (a, b) = (self.present(&pair[0])?, self.present(&pair[1])?);
+                    accepts(self.order(&a, &b)?)
+                }
+            },
+            _ => return Ok(None),
+        }))
+    }
+
+    fn order(&mut self, a: &Value, b: &Value) -> Result<Ordering> {
+        self.meter.weigh(a)?;
+        a.compare(b).ok_or(EvalError::Mistyped)
+    }
+
+    /// The value of a plain path such as `order.total`, if nothing on the way is null or missing.
+    fn peek(&self, node: &Node) -> Option<&'a Value> {
+        let value = match &node.op {
+            Op::Slot(slot) => self.slots.get(*slot)?.as_ref().ok(),
+            Op::Field(of, name) if !of.figure => field(self.peek(of)?, name),
+            _ => None,
+        };
+        value.filter(|value| !value.is_null())
+    }
+
+    /// Accounts for a value that was peeked at.
+    fn seen(&mut self, node: &Node, value: &Value) -> Result<()> {
+        if node.figure {
+            self.note(&node.text, value);
+        }
+        self.meter.charge(1)
+    }
+
+    #[inline(always)]
     fn present(&mut self, node: &Node) -> Result<Cow<'a, Value>> {
+        if let Some(value) = self.peek(node) {
+            return self.seen(node, value).map(|()| Cow::Borrowed(value));
+        }
         let value = self.eval(node)?;
         if value.is_null() { Err(null(node)) } else { Ok(value) }
     }
@@ -172,19 +233,8 @@ impl<'a> Evaluator<'a> {
                 self.meter.weigh(&value)?;
                 ty.widen(&value)
             }
-            Op::Not(of) => Value::Bool(!self.truth(of)?),
-            Op::And(pair) => Value::Bool(self.truth(&pair[0])? && self.truth(&pair[1])?),
-            Op::Or(pair) => Value::Bool(self.truth(&pair[0])? || self.truth(&pair[1])?),
-            Op::IsNull(of) => Value::Bool(self.is_null(of)?),
-            Op::Equal(pair) => {
-                let (a, b) = (self.eval(&pair[0])?, self.eval(&pair[1])?);
-                self.meter.weigh(&a)?;
-                Value::Bool(a == b)
-            }
-            Op::Order(accepts, pair) => {
-                let (a, b) = (self.present(&pair[0])?, self.present(&pair[1])?);
-                self.meter.weigh(&a)?;
-                Value::Bool(accepts(a.compare(&b).ok_or(EvalError::Mistyped)?))
+            Op::Not(_) | Op::And(_) | Op::Or(_) | Op::IsNull(_) | Op::Equal(_) | Op::Order(..) => {
+                Value::Bool(self.condition(op)?.ok_or(EvalError::Mistyped)?)
             }
             Op::In(pair) => {
                 let (needle, haystack) = (self.present(&pair[0])?, self.present(&pair[1])?);
@@ -231,6 +281,9 @@ impl<'a> Evaluator<'a> {
 
     /// That a row exists is no reason to copy all of it into the figures.
     fn is_null(&mut self, of: &Node) -> Result<bool> {
+        if let Some(Value::Record(_)) = self.peek(of) {
+            return self.meter.charge(1).map(|()| false);
+        }
         let before = self.figures.as_ref().map_or(0, Vec::len);
         let value = self.eval(of)?;
         if let (Value::Record(_), Some(figures)) = (&*value, &mut self.figures) {
@@ -300,12 +353,14 @@ impl<'a> Evaluator<'a> {
         if figures.iter().any(|(known, _)| known == name) {
             return;
         }
-        let value = match (Meter::new(MAX_WEIGHT).weigh(value), value) {
-            (Ok(()), _) => value.clone(),
-            (_, Value::List(items)) => format!("({} items)", items.len()).into(),
-            _ => "(too large to show)".into(),
+        if Meter::new(MAX_WEIGHT).weigh(value).is_ok() {
+            return figures.push((name.clone(), value.clone()));
+        }
+        let summary = match value {
+            Value::List(items) => format!("({} items)", items.len()),
+            _ => "(too large to show)".to_owned(),
         };
-        figures.push((name.clone(), value));
+        figures.push((name.clone(), summary.into()));
     }
 }
 

@@ -228,9 +228,10 @@ impl Env {
         check: &Check,
         figures: &mut Figures,
     ) -> Result<(CheckStatus, Option<String>), EvalError> {
-        let turns = self.turns(&check.repeat)?;
+        let items = check.repeat.each.is_some().then(|| self.turns(&check.repeat)).transpose()?;
+        let turns = items.as_deref().unwrap_or(&[None]);
         let mut tested = 0;
-        for turn in &turns {
+        for turn in turns {
             let mut evaluator = self.evaluator(turn);
             evaluator.record_figures();
             let holds =
