@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-use crate::shell::{cargo, output, root, run, target};
+use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 use crate::{languages, postgres};
 
@@ -75,7 +75,7 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
     let (example, release) = (root().join("examples/refund"), target()?.join("release"));
     let files = match group {
         "cedar" => {
-            build(peers("build")?.args(["--release", "--package", "cedar"]))?;
+            prepare(peers("build")?.args(["--release", "--package", "cedar"]))?;
             return Ok(Command::new(target()?.join("peers/release/cedar")));
         }
         "sandbox" => vec![example.join("agent.wasm")],
@@ -99,11 +99,6 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Standard output is for the figures alone.
-fn build(command: &mut Command) -> Result<()> {
-    run(command.stdout(std::io::stderr()))
-}
-
 /// Cargo, in the peers' workspace.
 fn peers(verb: &str) -> Result<Command> {
     let mut command = cargo();
@@ -123,7 +118,7 @@ fn agent(language: &str, scratch: &Path) -> Result<PathBuf> {
         .arg(root().join(format!("examples/refund/agent-{language}")))
         .arg("-o")
         .arg(&component);
-    build(proviso.env(
+    prepare(proviso.env(
         "PATH",
         std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&path)))?,
     ))?;
@@ -135,13 +130,13 @@ fn extism(scratch: &Path) -> Result<Vec<PathBuf>> {
     let library = scratch.join("extism_sys/libextism_sys.so");
     if !library.exists() {
         let mut pip = Command::new(languages::venv()?.join("bin/pip"));
-        build(
+        prepare(
             pip.args(["install", "--quiet", "--no-deps", "extism-sys==1.41.0", "--target"])
                 .arg(scratch),
         )?;
         ensure!(library.exists(), "the benchmark of Extism needs Linux");
     }
     let plugin = ["--profile", "guest", "--package", "extism-plugin", "--target", TARGET];
-    build(peers("build")?.args(plugin).env("RUSTC", wasm_rustc()?))?;
+    prepare(peers("build")?.args(plugin).env("RUSTC", wasm_rustc()?))?;
     Ok(vec![library, target()?.join(format!("peers/{TARGET}/guest/extism_plugin.wasm"))])
 }

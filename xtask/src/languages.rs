@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{root, run, target, tools};
+use crate::shell::{prepare, root, run, target, tools};
 
 /// The versions that `proviso build` tells its users to install.
 const PYTHON: &str = include_str!("../../host/starter/python/tools.txt");
@@ -18,20 +18,24 @@ const PYTHON_EXTRAS: &str = "ruff==0.17.8 jsonschema==4.26.0";
 pub fn venv() -> Result<PathBuf> {
     let pins = format!("{PYTHON} {PYTHON_EXTRAS}");
     once("python", &pins, |folder| {
-        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
-        run(Command::new(folder.join("bin/pip"))
-            .args(["install", "--quiet", "--disable-pip-version-check"])
-            .args(pins.split_whitespace()))
+        prepare(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+        prepare(
+            Command::new(folder.join("bin/pip"))
+                .args(["install", "--quiet", "--disable-pip-version-check"])
+                .args(pins.split_whitespace()),
+        )
     })
 }
 
 /// A node_modules with jco and tsc.
 pub fn node_modules() -> Result<PathBuf> {
     let folder = once("node", NODE, |folder| {
-        run(Command::new("npm")
-            .args(["install", "--no-audit", "--no-fund", "--prefix"])
-            .arg(folder)
-            .args(NODE.split_whitespace()))
+        prepare(
+            Command::new("npm")
+                .args(["install", "--no-audit", "--no-fund", "--prefix"])
+                .arg(folder)
+                .args(NODE.split_whitespace()),
+        )
     });
     Ok(folder?.join("node_modules"))
 }

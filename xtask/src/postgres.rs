@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::run;
+use crate::shell::prepare;
 
 /// The folder that has `initdb`: that of an installed server, else of Debian's once it is installed.
 pub fn bin() -> Result<PathBuf> {
@@ -13,7 +13,7 @@ pub fn bin() -> Result<PathBuf> {
         return Ok(bin);
     }
     let apt = |args: &[&str]| {
-        run(Command::new("apt-get").args(args).env("DEBIAN_FRONTEND", "noninteractive"))
+        prepare(Command::new("apt-get").args(args).env("DEBIAN_FRONTEND", "noninteractive"))
     };
     let install =
         apt(&["update", "-qq"]).and_then(|()| apt(&["install", "-y", "-qq", "postgresql"]));

@@ -53,6 +53,11 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Runs an install or a build. It prints to standard error, which leaves standard output to a result.
+pub fn prepare(command: &mut Command) -> Result<()> {
+    run(command.stdout(std::io::stderr()))
+}
+
 /// What the command printed, if it ran and succeeded.
 pub fn output(command: &mut Command) -> Option<String> {
     let output = command.output().ok().filter(|output| output.status.success())?;
@@ -66,7 +71,7 @@ pub fn build(program: &str, release: bool) -> Result<PathBuf> {
         true => &["--release", "--package", "proviso", "--package", program],
         false => &["--workspace", "--all-targets"],
     };
-    run(cargo().args(["build", "--locked"]).args(selection).stdout(std::io::stderr()))?;
+    prepare(cargo().args(["build", "--locked"]).args(selection))?;
     Ok(target()?.join(if release { "release" } else { "debug" }).join(program))
 }
 

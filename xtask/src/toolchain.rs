@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{output, run, tools};
+use crate::shell::{output, prepare, tools};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 const CONDA_RUST: &str = "1.96.0";
@@ -40,10 +40,12 @@ pub fn conda_install(prefix: &Path, packages: &[&str]) -> Result<()> {
     let installer = installer.with_context(|| {
         format!("install micromamba, which is needed to get {}", packages.join(" and "))
     })?;
-    run(Command::new(installer)
-        .args(["create", "-y", "-q", "-c", "conda-forge", "-p"])
-        .arg(prefix)
-        .args(packages))
+    prepare(
+        Command::new(installer)
+            .args(["create", "-y", "-q", "-c", "conda-forge", "-p"])
+            .arg(prefix)
+            .args(packages),
+    )
 }
 
 fn has_target(rustc: &Path) -> bool {
