@@ -39,9 +39,7 @@ pub fn build() -> Result<()> {
         .iter()
         .map(|prefix| format!("--remap-path-prefix={}=.", prefix.display()))
         .collect();
-    run(for_wasm(cargo(), "build")?
-        .args(["--profile", "guest"])
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+    run(for_wasm(cargo(), "build")?.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
     for package in GUESTS {
         let module = target()?
             .join("guests")
@@ -66,7 +64,7 @@ pub fn lint() -> Result<()> {
 
 fn for_wasm(mut cargo: Command, verb: &str) -> Result<Command> {
     cargo
-        .args([verb, "--locked", "--target", TARGET, "--target-dir"])
+        .args([verb, "--locked", "--profile", "guest", "--target", TARGET, "--target-dir"])
         .arg(target()?.join("guests"));
     cargo
         .args(GUESTS.iter().flat_map(|package| ["--package", package]))

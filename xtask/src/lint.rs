@@ -14,6 +14,11 @@ pub fn lint() -> Result<()> {
     languages::lint()?;
     run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY))?;
     guests::lint()?;
+    apart()
+}
+
+/// Clippy on the workspaces that share no build folder and no tools with the main one.
+pub fn apart() -> Result<()> {
     for (manifest, flags) in
         [("bench/peers/Cargo.toml", &[][..]), ("fuzz/Cargo.toml", &["--cfg", "fuzzing"])]
     {

@@ -35,7 +35,11 @@ enum Task {
         filter: Option<String>,
     },
     /// Run rustfmt, clippy, ruff, mypy and tsc, with warnings denied
-    Lint,
+    Lint {
+        /// Run only clippy on the peers and the fuzz targets, which can go beside any other task
+        #[arg(long)]
+        apart: bool,
+    },
     /// Run τ²-bench cases through the gate of examples/retail or examples/airline
     Tau2 {
         /// Use a release build
@@ -68,7 +72,8 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { all, filter } => test::test(all, filter),
-        Task::Lint => lint::lint(),
+        Task::Lint { apart: true } => lint::apart(),
+        Task::Lint { apart: false } => lint::lint(),
         Task::Tau2 { release, domain, files } => {
             hand_over(Command::new(build("tau2", release)?).arg(domain).args(files))
         }
