@@ -35,6 +35,7 @@ pub(crate) enum Stored {
     Timestamp,
     Json,
     /// An array.
+    #[allow(dead_code, reason = "only PostgreSQL has arrays, and it is optional")]
     List(&'static Stored),
 }
 
