@@ -1,11 +1,11 @@
 //! The Python and TypeScript toolchains, and linting what is written in those languages.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{prepare, root, run, target, tools};
+use crate::shell::{once, prepare, root, run, target};
 
 /// The versions that `proviso build` tells its users to install.
 const PYTHON: &str = include_str!("../../host/starter/python/tools.txt");
@@ -38,18 +38,6 @@ pub fn node_modules() -> Result<PathBuf> {
         )
     });
     Ok(folder?.join("node_modules"))
-}
-
-/// The pins are written last, so an install that broke off, or is of other versions, is made again.
-fn once(name: &str, pins: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let folder = tools()?.join(name);
-    let stamp = folder.join("pins.txt");
-    if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
-        std::fs::create_dir_all(&folder)?;
-        install(&folder)?;
-        std::fs::write(stamp, pins)?;
-    }
-    Ok(folder)
 }
 
 /// Each example links to its SDK, which is checked with it.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{output, root, run, tools};
+use crate::shell::{once, output, prepare, root};
 
 /// Chromium or its driver, from the PATH. Debian's are installed if it is not there.
 pub fn browser(program: &str) -> Result<PathBuf> {
@@ -22,7 +22,7 @@ pub fn browser(program: &str) -> Result<PathBuf> {
         for step in ["update", "install -y --no-install-recommends chromium chromium-driver"] {
             let mut apt = Command::new(if is_root { "env" } else { "sudo" });
             apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]).args(step.split(' '));
-            run(&mut apt).with_context(missing)?;
+            prepare(&mut apt).with_context(missing)?;
         }
     }
     find().with_context(missing)
@@ -30,12 +30,14 @@ pub fn browser(program: &str) -> Result<PathBuf> {
 
 /// A Python with tests/server/requirements.txt installed.
 pub fn python() -> Result<PathBuf> {
-    let folder = tools()?.join("server-python");
-    let python = folder.join("bin/python");
-    if !python.exists() {
-        run(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
-    }
-    let mut pip = Command::new(&python);
-    pip.args(["-m", "pip", "install", "-q", "--disable-pip-version-check", "--no-compile", "-r"]);
-    run(pip.arg(root().join("tests/server/requirements.txt"))).map(|()| python)
+    let requirements = root().join("tests/server/requirements.txt");
+    // It includes the example's, so a change to either has to install again.
+    let pins = std::fs::read_to_string(&requirements)?
+        + &std::fs::read_to_string(root().join("examples/temporal/requirements.txt"))?;
+    let folder = once("server-python", &pins, |folder| {
+        prepare(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+        let install = ["install", "-q", "--disable-pip-version-check", "--no-compile", "-r"];
+        prepare(Command::new(folder.join("bin/pip")).args(install).arg(&requirements))
+    });
+    Ok(folder?.join("bin/python"))
 }

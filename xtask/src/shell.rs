@@ -26,6 +26,19 @@ pub fn tools() -> Result<PathBuf> {
     Ok(cache.context("there is no home folder to keep tools in")?.join("proviso"))
 }
 
+/// Installs into a folder of [`tools`], unless it has these pins already.
+/// The pins are written last, so an install that broke off, or is of other versions, is made again.
+pub fn once(name: &str, pins: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = tools()?.join(name);
+    let stamp = folder.join("pins.txt");
+    if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+        std::fs::create_dir_all(&folder)?;
+        install(&folder)?;
+        std::fs::write(stamp, pins)?;
+    }
+    Ok(folder)
+}
+
 pub fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     // `cargo run` describes xtask in these. Build scripts that watch them would run again.
