@@ -6,12 +6,11 @@
 mod authoring;
 mod bad_input;
 mod budgets;
-#[path = "../examples/filing/capability_test.rs"]
-mod capability_test;
 mod cases;
 mod commands;
 mod compatibility;
 mod crash;
+mod crates;
 mod dry_run;
 mod filing;
 mod gate;
@@ -19,7 +18,6 @@ mod holds;
 mod hostile;
 mod inspect;
 mod keys;
-mod layering;
 mod ledger;
 mod manifest_errors;
 mod model;

@@ -1,8 +1,8 @@
 //! `replay` repeats a run from the ledger alone, performs nothing, and names the first difference.
 
+use rigs::fake_model::{Answer, FakeModel, ok, says};
 use serde_json::{Value, json};
 
-use crate::support::fake_model::{Answer, FakeModel, ok, says};
 use crate::support::{Project, each, guest, has, line};
 
 fn chat_shop() -> Project {

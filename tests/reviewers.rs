@@ -1,8 +1,8 @@
 //! A reviewer can make an outcome stricter, and whatever goes wrong with it blocks.
 
+use rigs::fake_model::{Answer, FakeModel, says};
 use serde_json::{Value, json};
 
-use crate::support::fake_model::{Answer, FakeModel, says};
 use crate::support::{Project, each, guest, has, line};
 
 fn example() -> Project {

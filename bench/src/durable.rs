@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use proviso::Host;
+use rigs::measure::{percentile, side_by_side};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::runtime::Runtime;
 
-use crate::measure::{percentile, side_by_side};
 use crate::shop::{self, Shop, take};
 use crate::{Figures, Inputs, process};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use async_trait::async_trait;
-
-use crate::measure::side_by_side;
-use crate::sandbox::{
+use proviso_sandbox::{
     Answer, Binary, Ending, Imports, Limits, Read, Sandbox, Start, Stopped, World,
 };
+use rigs::measure::side_by_side;
+
 use crate::{Figures, Inputs, bare, extism};
 
 pub const REQUEST: &str = r#"{"input":"Please refund order A-1001","caller":{"customer_id":"C-1"},"config":{},"now":"2030-01-31T12:00:00Z","history":[]}"#;

@@ -2,24 +2,13 @@
 //! docs/performance.md has the method.
 
 mod bare;
-#[path = "../../tests/support/cluster.rs"]
-mod cluster;
 mod durable;
 mod extism;
 mod guests;
-mod measure;
 mod postgres;
 mod process;
 mod service;
 mod shop;
-
-// The sandbox is private to the host, and timing it is no reason to make it public.
-#[path = "../../host/src/sandbox/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod sandbox;
-#[path = "../../host/src/value/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod value;
 
 use std::path::PathBuf;
 

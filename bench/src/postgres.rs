@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use proviso::Host;
+use rigs::cluster::Cluster;
+use rigs::measure::side_by_side;
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, NoTls, Statement};
 
-use crate::cluster::Cluster;
-use crate::measure::side_by_side;
 use crate::shop::{self, Shop, take};
 use crate::{Figures, Inputs};
 

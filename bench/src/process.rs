@@ -4,8 +4,8 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use rigs::measure::percentile;
 
-use crate::measure::percentile;
 use crate::shop::Shop;
 use crate::{Figures, Inputs};
 

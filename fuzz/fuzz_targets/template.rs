@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| proviso_fuzz::template(text));
+libfuzzer_sys::fuzz_target!(|text: &str| _ = proviso_policy::properties::template(text));

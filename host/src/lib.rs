@@ -18,38 +18,19 @@
 
 mod author;
 mod cli;
-mod expr;
 mod gate;
 mod host;
 mod http;
-mod inspect;
 mod ledger;
 mod model;
 mod outbox;
-mod policy;
-mod sandbox;
 #[cfg(feature = "server")]
 mod server;
-mod store;
-mod value;
 
 /// The body of the `proviso` binary. It is no part of the library's API.
 #[doc(hidden)]
 pub use cli::main as __main;
 pub use gate::{Approver, First, Hold, Outcome, Proposal, Stage};
-pub use host::{Builder, Error, ErrorKind, Host, Request, Run, Status};
-pub use inspect::Reach;
-pub use policy::{CheckStatus, Verdict};
-pub use sandbox::ImportClass;
-
-/// Property tests run the same cases every time.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(2026);
-    proptest::test_runner::Config {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
+pub use host::{Builder, Error, ErrorKind, Host, Reach, Request, Run, Status};
+pub use proviso_policy::reach::ImportClass;
+pub use proviso_policy::{CheckStatus, Verdict};

@@ -1,9 +1,9 @@
 //! A model that is down, slow, rate-limited or talking nonsense gives a clear result and no effect.
 
+use rigs::fake_model::{Answer, FakeModel, message, ok, says};
 use serde_json::json;
 
 use super::{REFUND, calls, fails, run, shop, shop_with};
-use crate::support::fake_model::{Answer, FakeModel, message, ok, says};
 use crate::support::{each, has};
 
 fn status(status: u16, headers: &'static str) -> Answer {

@@ -1,9 +1,9 @@
 //! What one run may use of the model.
 
+use rigs::fake_model::{FakeModel, ok, says};
 use serde_json::{Value, json};
 
 use super::{calls, chat, fails, hello, shop};
-use crate::support::fake_model::{FakeModel, ok, says};
 use crate::support::{each, has};
 
 #[test]

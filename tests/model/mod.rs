@@ -5,9 +5,9 @@ mod limits;
 mod sessions;
 mod wire;
 
+use rigs::fake_model::{Answer, FakeModel, message};
 use serde_json::{Value, json};
 
-use crate::support::fake_model::{Answer, FakeModel, message};
 use crate::support::{Project, each, has};
 
 /// examples/chat, with its database made and with this as the body of its `[model]`.

@@ -1,10 +1,10 @@
 //! `--session` keeps a conversation, for one caller of one agent.
 
 use proviso::{Host, Request};
+use rigs::fake_model::{Answer, FakeModel, says};
 use serde_json::{Value, json};
 
 use super::shop;
-use crate::support::fake_model::{Answer, FakeModel, says};
 use crate::support::{Project, each};
 
 fn counting() -> FakeModel {

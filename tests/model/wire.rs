@@ -1,9 +1,9 @@
 //! What goes to an endpoint, and the forms in which its replies are understood.
 
+use rigs::fake_model::{Answer, FakeModel, message, says};
 use serde_json::{Value, json};
 
 use super::{REFUND, calls, chat, hello, run, shop};
-use crate::support::fake_model::{Answer, FakeModel, message, says};
 use crate::support::{Ran, each, guest, has};
 
 fn last_message(request: &Value) -> &Value {

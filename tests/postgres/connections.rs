@@ -4,10 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use proviso::{Host, Outcome, Request, Status};
+use rigs::cluster::Cluster;
 use serde_json::json;
 
 use super::{project, url};
-use crate::support::cluster::Cluster;
 use crate::support::{Project, Ran, each, guest, line, program};
 
 const SCHEMA: &str = "CREATE TABLE notes (id serial, text text);";

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use rigs::cluster::Cluster;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::project;
-use crate::support::cluster::Cluster;
 use crate::support::node::until;
 use crate::support::{Project, program};
 

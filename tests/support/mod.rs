@@ -1,7 +1,5 @@
 //! A project in a temporary folder, driven through the command line.
 
-pub mod cluster;
-pub mod fake_model;
 #[cfg(unix)]
 pub mod gitea;
 #[cfg(all(feature = "server", unix))]

@@ -1,8 +1,6 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
 mod bench;
-#[path = "../../tests/support/cluster.rs"]
-mod cluster;
 mod guests;
 mod languages;
 mod lint;

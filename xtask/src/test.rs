@@ -1,8 +1,8 @@
 //! Running the tests.
 
 use anyhow::Result;
+use rigs::cluster::Cluster;
 
-use crate::cluster::Cluster;
 use crate::shell::{cargo, run};
 use crate::{guests, postgres, prebuilt, programs};
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use proviso_sandbox::Binary;
 use serde_json::Value as Json;
 
 use super::{Language, tools};
-use crate::sandbox::Binary;
 
 /// What a toolchain made of the source.
 pub(crate) struct Built {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
+use proviso_policy::value::time;
 
 use crate::gate::{Approver, Outcome};
 use crate::host::{Request, Source};
 use crate::ledger::Anchor;
-use crate::value::time;
 
 /// Runs untrusted agents in a sandbox. The agent proposes; the gate disposes.
 #[derive(Parser)]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
+use proviso_policy::value::sha256;
 use serde_json::json;
 
 use super::Finished;
@@ -13,7 +14,6 @@ use super::output::{self, BOLD, GOOD, Output, PLAIN};
 use super::progress::Progress;
 use crate::author::{self, Language, MANIFEST_SCHEMA, SOURCE_FOLDER, scaffold};
 use crate::host::{Project, Source};
-use crate::value::sha256;
 
 #[derive(Args)]
 pub(super) struct Init {

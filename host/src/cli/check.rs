@@ -58,7 +58,7 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
     Ok(true)
 }
 
-fn names<T>(table: &indexmap::IndexMap<crate::value::Text, T>) -> Vec<&str> {
+fn names<T>(table: &indexmap::IndexMap<proviso_policy::value::Text, T>) -> Vec<&str> {
     table.keys().map(|name| &**name).collect()
 }
 

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::output::{BAD, GOOD, Output, PLAIN};
 use super::{Finished, args};
+use crate::Reach;
 use crate::host::reach::lock_file;
 use crate::host::{Builder, Source};
-use crate::inspect::Reach;
 
 pub(super) fn inspect(
     source: Source,
@@ -32,20 +32,21 @@ pub(super) fn inspect(
         object["changes"] = json!(changes);
     }
     if args.lock && ok {
-        std::fs::write(&lock, reach.lock())
+        std::fs::write(&lock, reach.0.lock())
             .with_context(|| format!("cannot write {}", lock.display()))?;
     }
     output.object(&object);
 
     if args.mermaid {
-        output.block("", &reach.mermaid());
+        output.block("", &reach.0.mermaid());
     } else if !args.lock && !args.locked {
         output.block("", &reach.to_string());
     } else if ok {
         let done = if args.lock { "wrote" } else { "no wider than" };
         output.line(&[(GOOD, "ok"), (PLAIN, &format!(": {done} {}", lock.display()))]);
         // What has been tightened could be loosened again unnoticed.
-        if std::fs::read_to_string(&lock).is_ok_and(|text| text.lines().ne(reach.lock().lines())) {
+        if std::fs::read_to_string(&lock).is_ok_and(|text| text.lines().ne(reach.0.lock().lines()))
+        {
             output.text(
                 "The file is out of date. `proviso inspect --lock` holds to the narrower reach.",
             );

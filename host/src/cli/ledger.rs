@@ -1,6 +1,8 @@
 //! The commands that read the ledger: `log`, `show`, `verify` and `replay`.
 
 use anyhow::bail;
+use proviso_policy::value::to_json_text;
+use proviso_store::{Connection, Result};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -12,8 +14,6 @@ use crate::host::project::ledger as open;
 use crate::host::story::Story;
 use crate::host::{Source, replay};
 use crate::ledger::{self, Verified};
-use crate::store::{Connection, Result};
-use crate::value::to_json_text;
 
 pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Finished {
     let reader = open(source).await?;

@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
         error.exit()
     });
     let output = Output { json: cli.json };
-    crate::sandbox::while_compiling(progress::Progress::compiling);
+    proviso_sandbox::while_compiling(progress::Progress::compiling);
     // One run at a time needs one thread, and starts sooner on it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli, output))) {

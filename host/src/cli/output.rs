@@ -4,9 +4,8 @@ use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
+use proviso_policy::value::to_json_text;
 use serde::Serialize;
-
-use crate::value::to_json_text;
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const DIM: Style = Style::new().dimmed();

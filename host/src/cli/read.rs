@@ -1,6 +1,9 @@
 //! `query` and `report`: seeing what the agent would see.
 
 use anyhow::{Result, anyhow};
+use proviso_policy::value::to_json_text;
+use proviso_policy::{Policy, Schema, Verdict};
+use proviso_sandbox::Read;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -8,9 +11,6 @@ use super::output::{BAD, DIM, GOOD, Output, PLAIN};
 use super::{Finished, args, trace};
 use crate::host::reads::{Refusal, find};
 use crate::host::{Project, Reads, Source};
-use crate::policy::{Policy, Schema, Verdict};
-use crate::sandbox::Read;
-use crate::value::to_json_text;
 
 /// `declared` finds the schema of the args, and `read` makes the call from the name and the args.
 async fn answer(

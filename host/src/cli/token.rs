@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{anyhow, ensure};
+use proviso_store::Writer;
 use serde_json::json;
 
 use super::Finished;
 use super::output::{self, BOLD, DIM, Output, PLAIN};
 use crate::host::{Project, Source};
 use crate::server::tokens::{self, Role, Token};
-use crate::store::Writer;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anstyle::Style;
+use proviso_policy::value::clip;
+use proviso_policy::{CheckStatus, Verdict};
+use proviso_store::Result;
 use serde_json::Value as Json;
 
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, WAITING};
@@ -11,9 +14,6 @@ use crate::gate::{Outcome, Proposal, Sent};
 use crate::host::events::{Logged, Read, Started};
 use crate::host::{Run, Status};
 use crate::ledger::Entry;
-use crate::policy::{CheckStatus, Verdict};
-use crate::store::Result;
-use crate::value::clip;
 
 /// Where the text of a line starts, after its label.
 pub(super) const MARGIN: &str = "         ";
@@ -113,9 +113,9 @@ pub(super) fn verdicts(output: Output, margin: &str, checks: &[Verdict]) {
         let (style, word) = match status {
             CheckStatus::Pass => (GOOD, "pass"),
             CheckStatus::Fail => (BAD, "FAIL"),
-            CheckStatus::Error => (BAD, "ERR"),
             CheckStatus::Skipped => (DIM, "skip"),
             CheckStatus::Inapplicable => (DIM, "n/a"),
+            _ => (BAD, "ERR"),
         };
         let figures = pairs(&figures.clone().into());
         output.line(&[

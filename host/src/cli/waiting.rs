@@ -1,5 +1,7 @@
 //! A person's decisions: `holds`, `approve`, `deny` and `outbox`.
 
+use proviso_policy::Preview;
+use proviso_policy::value::time;
 use serde_json::json;
 
 use super::output::{BOLD, DIM, Output, PLAIN, WAITING};
@@ -7,8 +9,6 @@ use super::trace::{self, MARGIN, label, pairs};
 use super::{Finished, args};
 use crate::gate::{Hold, Proposal, Undelivered};
 use crate::host::{Builder, Source};
-use crate::policy::Foreseen;
-use crate::value::time;
 
 pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finished {
     let host = Builder(source).open().await?;
@@ -32,9 +32,9 @@ pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finis
     Ok(true)
 }
 
-fn foreseen(output: Output, when: &str, effect: &Foreseen) {
+fn foreseen(output: Output, when: &str, effect: &Preview) {
     match effect {
-        Foreseen::Sql { sql, values } => {
+        Preview::Sql { sql, values } => {
             label(output, when, sql);
             if !values.is_empty() {
                 output.line(&[
@@ -44,7 +44,7 @@ fn foreseen(output: Output, when: &str, effect: &Foreseen) {
                 ]);
             }
         }
-        Foreseen::Http { request, on_success, on_failure } => {
+        Preview::Http { request, on_success, on_failure } => {
             label(output, when, &request.to_string());
             request
                 .body

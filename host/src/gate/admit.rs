@@ -1,10 +1,10 @@
 //! The stages that need no database: limits, the allowlist, and the schema of the args.
 
+use proviso_policy::Policy;
+use proviso_policy::value::{Json, Text, Value, clip, sha256, suggest};
 use serde_json::json;
 
 use super::{Proposal, Stage};
-use crate::policy::Policy;
-use crate::value::{Json, Text, Value, clip, sha256, suggest};
 
 /// A proposal as it arrived. Nothing in it is trusted.
 pub(crate) struct Proposed {

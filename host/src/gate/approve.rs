@@ -1,13 +1,13 @@
 //! A person's decision on a hold.
 
 use jiff::Timestamp;
+use proviso_policy::value::{clip, time};
+use proviso_store::StoreError;
 
 use super::holds::{self, Approval, Approver, Hold};
 use super::judge::Judged;
 use super::{Docket, Gate, GateError, Identity, Outcome, Proposal, Proposed, Stage, admit};
 use crate::ledger;
-use crate::store::StoreError;
-use crate::value::{clip, time};
 
 impl Gate {
     /// Decides the proposal again, on today's facts and under today's policy. Whatever might pass

@@ -4,10 +4,9 @@
 //! some time, so that a look-up reads only the rows that have left the window since the last one.
 
 use jiff::Timestamp;
-
-use crate::policy::{Claim, Window};
-use crate::store::{Arg, Connection, Result, damaged};
-use crate::value::Decimal;
+use proviso_policy::value::Decimal;
+use proviso_policy::{Claim, Window};
+use proviso_store::{Arg, Connection, Result, damaged};
 
 /// The time, in microseconds, after which a share counts.
 fn window_start(window: Window, now: Timestamp) -> i64 {

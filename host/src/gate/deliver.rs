@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use proviso_policy::value::{Outgoing, clip, time};
+use proviso_store::{Result, StoreError};
 use serde::Serialize;
 
 use super::parcel::{Locked, Parcel};
 use super::{Approver, Gate, GateError, Outcome, Proposal};
 use crate::ledger::Journal;
 use crate::outbox::{self, Item, State};
-use crate::store::{Result, StoreError};
-use crate::value::{Outgoing, clip, time};
 
 /// How long one delivery spends waiting between tries, before it leaves the rest to a later one.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -2,25 +2,24 @@
 
 use std::collections::HashMap;
 
+use proviso_policy::value::{Outgoing, Response, Value};
+use proviso_policy::{Env, Need, Policy, Rules, Select};
+use proviso_store::{Cap, Connection, Result, StoreError};
+
 use crate::http::Services;
-use crate::policy::{Env, Need, Policy, Rules, Select};
-use crate::store::{Cap, Connection, Result, StoreError};
-use crate::value::{Outgoing, Value};
 
 /// For one proposal.
 const MAX_REQUESTS: usize = 100;
 
 /// The answers to one proposal's GETs: a body, or why there is none.
 #[derive(Clone, Default)]
-pub(super) struct Bodies(HashMap<Outgoing, std::result::Result<String, String>>);
+pub(super) struct Bodies(HashMap<Outgoing, std::result::Result<Response, String>>);
 
 impl Bodies {
     pub async fn fetch(&mut self, services: &Services, requests: Vec<Outgoing>) {
         for request in requests {
             let body = match services.send(&request, None).await {
-                Ok(response) if (200..300).contains(&response.status) => Ok(response.body),
-                // As a `one` fact with no row.
-                Ok(response) if response.status == 404 => Ok("null".to_owned()),
+                Ok(response) if matches!(response.status, 200..300 | 404) => Ok(response),
                 Ok(response) => {
                     Err(format!("service `{}` answered {}", request.service, response.status))
                 }
@@ -47,7 +46,7 @@ impl Bodies {
         env.gather(rules, |need| match need {
             Need::Rows(statement, params) => select(connection, statement, params, cap(policy)),
             Need::Body(request, ty) => Ok(match self.0.get(&request) {
-                Some(body) => body.clone().and_then(|body| ty.read("the body", &body)),
+                Some(body) => body.clone().and_then(|body| ty.fact(&request, &body)),
                 None if self.0.len() + wanted.len() >= MAX_REQUESTS => {
                     Err(format!("a proposal may make at most {MAX_REQUESTS} requests for facts"))
                 }

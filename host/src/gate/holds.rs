@@ -2,15 +2,15 @@
 //! can happen.
 
 use jiff::Timestamp;
+use proviso_policy::value::to_json_text;
+use proviso_policy::{Policy, Preview};
+use proviso_store::{Arg, Connection, Result, Row, damaged};
 use serde::{Deserialize, Serialize};
 
 use super::judge::Case;
 use super::stake::Stake;
 use super::{Proposal, Stage};
 use crate::ledger::{self, Entry, Event};
-use crate::policy::{Foreseen, Policy};
-use crate::store::{Arg, Connection, Result, Row, damaged};
-use crate::value::to_json_text;
 
 /// A proposal that waits for a person, with all that they need to decide it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,12 +107,12 @@ impl Approval {
         Ok(take(connection, id, now.as_microsecond())?.map(|_| entry()))
     }
 
-    pub fn covers(&self, effects: &[Foreseen]) -> bool {
+    pub fn covers(&self, effects: &[Preview]) -> bool {
         self.hold.effects == to_json(effects)
     }
 }
 
-fn to_json(effects: &[Foreseen]) -> Vec<serde_json::Value> {
+fn to_json(effects: &[Preview]) -> Vec<serde_json::Value> {
     effects.iter().map(|effect| serde_json::json!(effect)).collect()
 }
 
@@ -120,7 +120,7 @@ pub(super) fn place(
     connection: &mut dyn Connection,
     case: &Case,
     proposal: &Proposal,
-    effects: &[Foreseen],
+    effects: &[Preview],
     stake: &Stake,
 ) -> Result<()> {
     let expires =

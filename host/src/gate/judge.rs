@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use proviso_policy::value::{Decimal, Outgoing, Text, Value, to_json_text};
+use proviso_policy::{Env, Gathered, Passed, Policy, Refusal};
+use proviso_store::{Connection, Result, StoreError, TOO_SLOW};
 use serde::{Deserialize, Serialize};
 
 use super::facts::{Bodies, cap};
@@ -13,9 +16,6 @@ use super::review::Review;
 use super::stake::{Staged, Stake};
 use super::{Identity, Outcome, Proposal, Stage};
 use crate::ledger::{Data, Entry};
-use crate::policy::{Env, Gathered, Passed, Policy, Refusal};
-use crate::store::{Connection, Result, StoreError, TOO_SLOW};
-use crate::value::{Decimal, Outgoing, Text, Value, sha256, to_json_text};
 
 /// A proposal that has been admitted, and what has been found out about it so far.
 #[derive(Clone)]
@@ -90,13 +90,12 @@ impl Case {
             }
         }
         let (facts, mut claims, mut used) =
-            (env.gathered(&action.rules), env.claims(action), Vec::new());
+            (env.gathered(&action.rules), env.claims(&self.policy, action), Vec::new());
         for claim in claims.iter_mut().flatten().flatten() {
             claim.used = self.staged.used(connection, claim, self.now)?;
             used.push(claim.used);
         }
-        let once = env.once_key(action);
-        let once = once.map(|key| key.map(|key| format!("{} {}", self.action, sha256(key))));
+        let once = env.once_key(&self.policy, &self.action);
         let first = match &once {
             Ok(Some(key)) => self.staged.first(connection, key, &self.identity.caller)?,
             _ => None,
@@ -160,7 +159,7 @@ impl Case {
     ) -> Result<Vec<Performed>> {
         let (action, caller) = (passed.action(), &self.identity.caller);
         if hold.is_some() || self.approval.is_some() {
-            match (env.foresee(passed), &self.approval) {
+            match (env.preview(passed), &self.approval) {
                 (Ok(effects), Some(approval)) if approval.covers(&effects) => {}
                 (Ok(_), Some(_)) => {
                     let why = "what it would do has changed since it was held: propose it again";
@@ -207,7 +206,7 @@ impl Case {
 
 /// The end of a passed proposal in a dry run.
 fn rehearse(env: &mut Env, passed: &Passed<'_>, hold: Option<String>, proposal: &mut Proposal) {
-    let foreseen = env.foresee(passed).map_err(|error| error.to_string());
+    let foreseen = env.preview(passed).map_err(|error| error.to_string());
     match foreseen.and_then(|_| env.plan(passed)) {
         Ok(_) => proposal.set(Outcome::Staged, hold),
         Err(why) => proposal.fail(why),

@@ -16,6 +16,9 @@ mod stake;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use proviso_policy::value::{Text, Value, time};
+use proviso_policy::{Context, Policy};
+use proviso_store::{Reader, StoreError, Writer};
 
 pub(crate) use admit::Proposed;
 pub(crate) use deliver::Undelivered;
@@ -31,9 +34,6 @@ use self::judge::{Case, Judged};
 use self::stake::Staged;
 use crate::http::Services;
 use crate::ledger::{self, Data, Entry, Journal};
-use crate::policy::{Context, Policy};
-use crate::store::{Reader, StoreError, Writer};
-use crate::value::{Text, Value, time};
 
 pub(crate) struct Gate {
     pub policy: Arc<Policy>,

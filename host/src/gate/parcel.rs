@@ -10,6 +10,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use proviso_policy::value::{Outgoing, Response, Value, clip, time, to_json_text};
+use proviso_policy::{Action, Call, Context, Due, Env, Kept, Policy, Reading};
+use proviso_store::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
 use super::facts::cap;
@@ -20,9 +23,6 @@ use super::{Outcome, Proposal};
 use crate::http::Failure;
 use crate::ledger::{self, Data, Entry, Event};
 use crate::outbox::{self, Item, State};
-use crate::policy::{Action, Call, Context, Due, Env, Kept, Policy, Reading};
-use crate::store::{Connection, Result};
-use crate::value::{Outgoing, Response, Value, clip, time, to_json_text};
 
 /// How long past its time-out a sender has to record what happened.
 const GRACE: Duration = Duration::from_secs(2);

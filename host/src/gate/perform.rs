@@ -1,10 +1,9 @@
 //! Running statements that a decision has called for: all of them or none.
 
+use proviso_policy::value::Value;
+use proviso_policy::{Env, Step};
+use proviso_store::{Cap, Connection, Result, StoreError};
 use serde::Serialize;
-
-use crate::policy::{Env, Step};
-use crate::store::{Cap, Connection, Result, StoreError};
-use crate::value::Value;
 
 /// One statement that ran, for the ledger. Its text is in the policy.
 #[derive(Serialize)]

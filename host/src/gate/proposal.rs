@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use proviso_policy::Verdict;
+use proviso_policy::value::{Json, clip};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Proposed;
 use crate::ledger::{Entry, Event};
-use crate::policy::Verdict;
-use crate::value::{Json, clip};
 
 /// A proposal, and what the gate did about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

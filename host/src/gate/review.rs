@@ -1,12 +1,12 @@
 //! Reviewers see a proposal that has passed, and can only make its outcome stricter.
 
 use async_trait::async_trait;
+use proviso_policy::value::Text;
+use proviso_policy::{CheckStatus, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::{Docket, Proposal};
 use crate::ledger::{Entry, Event};
-use crate::policy::{CheckStatus, Verdict};
-use crate::value::Text;
 
 #[async_trait]
 pub(crate) trait Reviewers: Send + Sync {
@@ -65,16 +65,9 @@ impl Review {
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        Verdict {
-            id: self.reviewer.clone(),
-            status: if self.answer == Answer::Reject {
-                CheckStatus::Fail
-            } else {
-                CheckStatus::Pass
-            },
-            reason: Some(self.reason.clone()).filter(|_| self.answer != Answer::Pass),
-            rule: None,
-            figures: Default::default(),
-        }
+        let status =
+            if self.answer == Answer::Reject { CheckStatus::Fail } else { CheckStatus::Pass };
+        let reason = Some(self.reason.clone()).filter(|_| self.answer != Answer::Pass);
+        Verdict::of_reviewer(self.reviewer.clone(), status, reason)
     }
 }

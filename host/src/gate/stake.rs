@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use proviso_policy::Claim;
+use proviso_policy::value::{Decimal, Value, sha256};
+use proviso_store::{Arg, Connection, Result, damaged};
 use serde::{Deserialize, Serialize};
 
 use super::{First, Outcome, Proposal, budgets};
 use crate::ledger::{self, Event};
-use crate::policy::Claim;
-use crate::store::{Arg, Connection, Result, damaged};
-use crate::value::{Decimal, Value, sha256};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stake {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use proviso_policy::Settings;
+use proviso_sandbox::{Binary, Limits, Sandbox, World};
 use tokio::sync::OnceCell;
 
 use super::project::off_runtime;
 use super::{Error, ErrorKind, files};
-use crate::policy::Settings;
-use crate::sandbox::{self, Binary, Sandbox, World};
 
 /// Stands in the place of a path, for the agent that is part of the host.
 pub(crate) const BUILTIN_CHAT: &str = "builtin:chat";
@@ -19,7 +19,7 @@ pub(crate) struct Agent {
     pin: Option<String>,
     world: World,
     pub wasi: bool,
-    limits: sandbox::Limits,
+    limits: Limits,
     sandbox: OnceCell<Arc<Sandbox>>,
 }
 
@@ -31,7 +31,7 @@ impl Agent {
         settings: &Settings,
     ) -> Self {
         let limits = &settings.limits;
-        let limits = sandbox::Limits {
+        let limits = Limits {
             fuel: limits.fuel,
             time: limits.time,
             memory: limits.memory,

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use proviso_policy::Policy;
+use proviso_policy::value::Access;
+use proviso_store::{Location, Reader, Writer};
+
 use super::guests::Guests;
 use super::project::timeouts;
 use super::{Error, Host, Inner, Project, Source};
 use crate::gate::Gate;
 use crate::http::{Mock, Services};
 use crate::ledger::Data;
-use crate::policy::Policy;
-use crate::store::{Location, Reader, Writer};
-use crate::value::Access;
 
 /// Opens a [`Host`] with a database or an agent other than the manifest's.
 #[derive(Clone, Debug)]

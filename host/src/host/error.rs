@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use proviso_policy::Diagnostic;
+use proviso_store::StoreError;
 use serde::Serialize;
 
 use crate::gate::GateError;
-use crate::policy::Diagnostic;
-use crate::store::StoreError;
 
 /// Why something could not start. Its `Display` is a full message for a person.
 pub struct Error {

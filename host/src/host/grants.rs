@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use proviso_policy::value::{Json, clip, to_json_text};
+use proviso_sandbox::{Answer, Imports, Read, Stopped};
 use tokio::sync::{mpsc, oneshot};
 
 use super::events;
@@ -10,8 +12,6 @@ use super::reads::{Reads, Refusal};
 use crate::gate::Proposed;
 use crate::ledger::{Data, Entry};
 use crate::model::{Meter, Model, Refused};
-use crate::sandbox::{Answer, Imports, Read, Stopped};
-use crate::value::{Json, clip, to_json_text};
 
 pub(super) enum Message {
     Record(Entry),

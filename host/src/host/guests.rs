@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
+use proviso_policy::Policy;
+use proviso_policy::value::{Text, clip};
+use proviso_sandbox::{Ending, Start};
+use proviso_store::Reader;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -14,10 +18,6 @@ use super::request::random;
 use super::{Error, Reads};
 use crate::gate::{Answer, Docket, Proposal, Review, Reviewers};
 use crate::model::{Meter, Model};
-use crate::policy::Policy;
-use crate::sandbox::{Ending, Start};
-use crate::store::Reader;
-use crate::value::{Text, clip};
 
 #[derive(Clone)]
 pub(crate) struct Guests {

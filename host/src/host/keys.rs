@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use proviso_policy::value::{Text, time};
+use proviso_store::{Arg, Connection, Result, StoreError, Writer};
+
 use super::events::Ended;
 use super::story::Story;
 use super::{Error, ErrorKind, Status};
 use crate::ledger::{self, Entry, Fence};
-use crate::store::{Arg, Connection, Result, StoreError, Writer};
-use crate::value::{Text, time};
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -72,7 +73,7 @@ impl Key {
              RETURNING binding, run, holder, lease",
             &[agent, key, holder, Arg::Int(lease()), Arg::Text(&self.binding)],
         )?;
-        let row = rows.first().ok_or_else(|| crate::store::damaged("a key was not stored"))?;
+        let row = rows.first().ok_or_else(|| proviso_store::damaged("a key was not stored"))?;
         let (run, until) = (row.text(1), row.int(3)?);
         if row.text(0) != self.binding {
             return Ok(Found::Misused);

@@ -31,6 +31,7 @@ pub use builder::Builder;
 pub use error::{Error, ErrorKind};
 pub use outcome::{Run, Status};
 pub(crate) use project::{Project, Source};
+pub use reach::Reach;
 pub(crate) use reads::Reads;
 pub use request::Request;
 

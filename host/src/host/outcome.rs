@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use proviso_policy::value::to_json_text;
+use proviso_sandbox::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::events::Ended;
 use crate::gate::{Outcome, Proposal, Proposed};
-use crate::sandbox::Ending;
-use crate::value::to_json_text;
 
 /// What came of a run.
 #[derive(Clone, Debug, Serialize)]

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use proviso_policy::value::{Access, Setting};
+use proviso_policy::{Manifest, ModelSource, Policy, Settings};
+use proviso_sandbox::World;
+use proviso_store::{Location, Reader, Timeouts};
+
 use super::agent::{Agent, BUILTIN_CHAT};
 use super::guests::Guests;
 use super::{Error, ErrorKind, files};
 use crate::model::Model;
-use crate::policy::{Manifest, ModelSource, Policy, Settings};
-use crate::sandbox::World;
-use crate::store::{Location, Reader, Timeouts};
-use crate::value::{Access, Setting};
 
 /// A manifest's path, and what the user has overridden.
 #[derive(Clone, Debug, Default)]
@@ -75,7 +76,7 @@ impl Project {
     /// The same project, with the manifest that the ledger has in place of today's.
     pub fn into_recorded(self, text: &str) -> Result<Self, Error> {
         let files: BTreeMap<String, String> =
-            serde_json::from_str(text).map_err(crate::store::damaged)?;
+            serde_json::from_str(text).map_err(proviso_store::damaged)?;
         let file = |name: &str| {
             let text = files.get(name).ok_or_else(|| format!("{name} was not recorded"))?;
             Ok((format!("{name} as recorded"), text.clone()))

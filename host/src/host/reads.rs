@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use proviso_policy::value::{Text, Value, clip, suggest, to_json_text};
+use proviso_policy::{Env, Policy, Reported, Schema};
+use proviso_sandbox::Read;
+use proviso_store::{Cap, Reader, StoreError};
 use serde::Serialize;
 
 use super::events::Started;
 use crate::gate::{self, Identity, Proposal};
 use crate::ledger;
-use crate::policy::{Env, Policy, Reported, Schema};
-use crate::sandbox::Read;
-use crate::store::{Cap, Reader, StoreError};
-use crate::value::{Text, Value, clip, suggest, to_json_text};
 
 pub(crate) struct Reads {
     pub policy: Arc<Policy>,

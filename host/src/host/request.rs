@@ -4,12 +4,12 @@ use std::fmt;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use proviso_policy::Policy;
+use proviso_policy::value::{Text, time};
 
 use super::Error;
 use crate::gate::Identity;
 use crate::ledger::Observer;
-use crate::policy::Policy;
-use crate::value::{Text, time};
 
 /// What a run is asked to do, and for whom.
 #[derive(Default)]

@@ -3,6 +3,9 @@
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use proviso_policy::Policy;
+use proviso_policy::value::{sha256, to_json_text};
+use proviso_sandbox::{Sandbox, Start};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -17,9 +20,6 @@ use super::{Error, Host, Inner, Reads, Request, Run, Status};
 use crate::gate::{Docket, GateError, Identity, Outcome, Proposed};
 use crate::ledger::{self, Entry, Journal};
 use crate::model::Meter;
-use crate::policy::Policy;
-use crate::sandbox::{Sandbox, Start};
-use crate::value::{sha256, to_json_text};
 
 /// Where a run's proposals come from.
 pub(super) enum Proposer {

@@ -1,10 +1,11 @@
 //! What a long-running service needs of a host, beyond the public API.
 
+use proviso_policy::Policy;
+use proviso_policy::value::time;
+use proviso_store::Reader;
+
 use super::{Error, Host};
-use crate::inspect::Reach;
-use crate::policy::Policy;
-use crate::store::Reader;
-use crate::value::time;
+use crate::Reach;
 
 impl Host {
     pub(crate) fn policy(&self) -> &Policy {

@@ -1,11 +1,11 @@
 //! Conversations. A session is a list of runs, whose words are in the ledger.
 
+use proviso_policy::value::{Value, sha256, to_json_text};
+use proviso_store::{Arg, Connection, Result, damaged};
 use serde::Serialize;
 
 use super::events::{Ended, Started};
 use crate::ledger::{self, Event};
-use crate::store::{Arg, Connection, Result, damaged};
-use crate::value::{Value, sha256, to_json_text};
 
 const MAX_TURNS: usize = 1_000;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use proviso_store::{Connection, Result};
 use serde::Serialize;
 
 use super::events::{Ended, Started};
 use super::{Run, Status};
 use crate::gate::{Outcome, Proposal};
 use crate::ledger::{self, Entry, Event};
-use crate::store::{Connection, Result};
 
 #[derive(Default)]
 pub(crate) struct Story {

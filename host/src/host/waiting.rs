@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use proviso_policy::value::time;
 use tokio::task::JoinSet;
 
 use super::{Error, Host};
 use crate::gate::{Approver, Hold, Proposal, Undelivered, holds};
 use crate::outbox::State;
-use crate::value::time;
 
 const PAGE: i64 = 256;
 

@@ -3,11 +3,11 @@
 use std::error::Error;
 use std::time::Duration;
 
+use proviso_policy::value::{Body, Outgoing, Response, Service, Setting, to_json_text};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Url};
 
 use super::Failure;
-use crate::value::{Body, Outgoing, Response, Service, Setting, to_json_text};
 
 pub(crate) struct Endpoint {
     /// What to call it in a message. Its address may be a secret too.

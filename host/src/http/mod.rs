@@ -5,8 +5,9 @@ mod endpoint;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use proviso_policy::value::{Outgoing, Response, Service, Text};
+
 pub(crate) use self::endpoint::Endpoint;
-use crate::value::{Outgoing, Response, Service, Text};
 
 /// Why there is no response.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 
+use proviso_store::{Arg, Connection, Result, damaged};
+
 use super::{Data, Entry, link};
-use crate::store::{Arg, Connection, Result, damaged};
 
 /// The end of a run's chain: its number of entries, and the hash of the last.
 #[derive(Clone, Default)]

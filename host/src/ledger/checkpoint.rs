@@ -1,8 +1,9 @@
 //! Checkpoints chain the runs together, so that a run cannot go missing unnoticed.
 
+use proviso_policy::value::to_json_text;
+use proviso_store::{Arg, Connection, Result};
+
 use super::digest;
-use crate::store::{Arg, Connection, Result};
-use crate::value::to_json_text;
 
 /// A run as a checkpoint saw it: its id, its number of entries, and the hash of the last.
 pub(super) type Head = (String, i64, String);

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use proviso_policy::value::Text;
+use proviso_store::{Connection, Result, StoreError, Writer};
+
 use super::Entry;
 use super::chain::{self, Head};
-use crate::store::{Connection, Result, StoreError, Writer};
-use crate::value::Text;
 
 /// Sees each entry of a run as it happens.
 pub(crate) type Observer = Box<dyn FnMut(&Entry) + Send + Sync>;

@@ -13,6 +13,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use proviso_policy::value::{sha256, time, to_json_text};
+use proviso_store::{Arg, Connection, Result, damaged};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -22,9 +24,6 @@ pub(crate) use checkpoint::checkpoint;
 pub(crate) use journal::{Fence, Journal, Observer};
 pub(crate) use read::{entries, find_run, latest, runs_before};
 pub(crate) use verify::{Anchor, Verified, verify};
-
-use crate::store::{Arg, Connection, Result, damaged};
-use crate::value::{sha256, time, to_json_text};
 
 /// Data above this size is kept once, by its hash.
 const MAX_INLINE: usize = 1024;

@@ -1,7 +1,8 @@
 //! Reading the ledger, a page at a time.
 
+use proviso_store::{Arg, Connection, Result, Row, damaged};
+
 use super::{BLOB, Data, Entry};
-use crate::store::{Arg, Connection, Result, Row, damaged};
 
 /// Up to `limit` run ids, newest first, that are older than `before`.
 pub(crate) fn runs_before(

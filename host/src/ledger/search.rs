@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use proviso_store::{Arg, Connection, Result};
+
 use super::Entry;
-use crate::store::{Arg, Connection, Result};
 
 /// The runs from `oldest` to `newest` that have `text` in their id or in the body of an entry, in
 /// upper or lower case.

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use proviso_policy::value::sha256;
+use proviso_store::{Arg, Connection, Result, Row};
 use serde::Serialize;
 
 use super::checkpoint::{self, Head};
 use super::{BLOB, has_blob, link, read};
-use crate::store::{Arg, Connection, Result, Row};
-use crate::value::sha256;
 
 /// A checkpoint's number and hash. Kept outside the database, it shows a rewritten history.
 #[derive(Clone, Debug, PartialEq)]

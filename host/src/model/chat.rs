@@ -77,7 +77,7 @@ impl Chat {
         let chat: Self = serde_json::from_str(text).map_err(|error| {
             format!(
                 "the request to the model is not valid: {}",
-                crate::value::clip(&error.to_string(), 300)
+                proviso_policy::value::clip(&error.to_string(), 300)
             )
         })?;
         let is_name = |name: &str| {

@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use proviso_policy::value::{Body, Outgoing, Response, Service, to_json_text};
+use proviso_policy::{ModelSource, Tools};
+
 use self::chat::{Chat, Reply, Usage};
 use crate::http::{Endpoint, Failure};
-use crate::policy::{self, ModelSource, Tools};
-use crate::value::{Body, Outgoing, Response, Service, to_json_text};
 
 /// A longer wait that the endpoint asks for ends the call.
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -21,7 +22,7 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 pub(crate) struct Refused(pub &'static str, pub String);
 
 pub(crate) struct Model {
-    settings: policy::Model,
+    settings: proviso_policy::Model,
     script: Vec<Reply>,
     endpoint: OnceLock<Result<Endpoint, String>>,
     /// Set once the endpoint has refused `max_tokens` in favour of `max_completion_tokens`.
@@ -43,7 +44,7 @@ impl Meter {
 
 impl Model {
     /// `script` has the lines of the script, with their numbers, if the model is one.
-    pub fn new(settings: policy::Model, script: &[(usize, &str)]) -> Result<Self, String> {
+    pub fn new(settings: proviso_policy::Model, script: &[(usize, &str)]) -> Result<Self, String> {
         let replies = script.iter().map(|(number, line)| {
             Reply::scripted(line).map_err(|why| format!("line {number}: {why}"))
         });
@@ -58,7 +59,7 @@ impl Model {
 
     /// JSON in and out, as wit/agent.wit describes it.
     pub async fn chat(&self, request: &str, meter: &Meter) -> Result<String, Refused> {
-        let policy::Model { calls, tokens, .. } = self.settings;
+        let proviso_policy::Model { calls, tokens, .. } = self.settings;
         let chat = Chat::read(request).map_err(|why| Refused("schema", why))?;
         let (earlier, used) = meter.add(1, 0);
         let room = tokens.saturating_sub(used).saturating_sub(estimate(request));

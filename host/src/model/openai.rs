@@ -1,11 +1,11 @@
 //! The wire format of OpenAI's chat completions, and of the servers that follow it.
 
+use proviso_policy::Model;
+use proviso_policy::value::{Response, Value, clip};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::chat::{Chat, Message, Reply, ToolCall};
-use crate::policy::Model;
-use crate::value::{Response, Value, clip};
 
 /// `limit` is the name of the field that caps the reply, and the cap.
 pub(super) fn request(model: &Model, chat: &Chat, limit: (&str, u64)) -> String {

@@ -2,11 +2,10 @@
 //! what a row carries.
 
 use jiff::Timestamp;
+use proviso_policy::value::to_json_text;
+use proviso_store::{Arg, Connection, Result, Row, damaged};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::store::{Arg, Connection, Result, Row, damaged};
-use crate::value::to_json_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

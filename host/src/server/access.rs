@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::request::Parts;
+use proviso_policy::value::clip;
 
 use super::Server;
 use super::agent::Agent;
@@ -12,7 +13,6 @@ use super::tokens::{self, Role, Token};
 use crate::gate::{Approver, Proposal};
 use crate::host::events::Started;
 use crate::ledger;
-use crate::value::clip;
 
 const MAX_NOTE: usize = 4096;
 

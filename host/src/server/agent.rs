@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use proviso_store::Connection;
 use tokio::runtime::Handle;
 
 use super::problem::{Kind, Problem};
+use crate::Reach;
 use crate::host::{Builder, Error, ErrorKind, Host, Run, Source};
-use crate::inspect::Reach;
-use crate::store::{self, Connection};
 
 pub(super) struct Agent {
     pub name: String,
@@ -68,7 +68,7 @@ impl Agent {
 
     pub async fn read<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut dyn Connection) -> store::Result<T> + Send + 'static,
+        job: impl FnOnce(&mut dyn Connection) -> proviso_store::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         Ok(self.host().reader().read(job).await.map_err(Error::from)?)
     }

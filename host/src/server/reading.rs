@@ -1,5 +1,7 @@
 //! One agent's part of the database, a page at a time. The API and the console both read it here.
 
+use proviso_policy::value::{clip, time, to_json_text};
+use proviso_store::{Arg, Connection};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
@@ -12,8 +14,6 @@ use crate::host::events::Started;
 use crate::host::story::{Story, Summary};
 use crate::ledger;
 use crate::ledger::search::{self, Link};
-use crate::store::{self, Arg, Connection};
-use crate::value::{clip, time, to_json_text};
 
 /// A page of a search looks at no more runs than this many batches have.
 const BATCHES: usize = 20;
@@ -141,7 +141,7 @@ impl Agent {
     async fn read_run<T: Send + 'static>(
         &self,
         id: &str,
-        job: impl FnOnce(&mut dyn Connection, &str) -> store::Result<T> + Send + 'static,
+        job: impl FnOnce(&mut dyn Connection, &str) -> proviso_store::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let (name, run) = (self.name.clone(), id.to_owned());
         let found = self.read(move |connection| {
@@ -160,7 +160,7 @@ fn find_runs(
     is_wanted: impl Fn(&Summary) -> bool,
     mut before: Option<String>,
     limit: usize,
-) -> store::Result<Page<Summary>> {
+) -> proviso_store::Result<Page<Summary>> {
     let mut items = Vec::new();
     for _ in 0..BATCHES {
         let mut batch = ledger::runs_before(connection, before.as_deref(), BATCH)?;

@@ -7,11 +7,11 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use proviso_policy::value::clip;
 
 use super::Server;
 use super::problem::{Kind, Problem};
 use crate::host::Error;
-use crate::value::clip;
 
 /// How many requests may be in hand, over and above the runs that the agents have room for.
 const SPARE_REQUESTS: usize = 1024;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
+use proviso_policy::value::{sha256, time, to_json_text};
+use proviso_store::{Arg, Connection, Result, Row, damaged};
 use serde::{Deserialize, Serialize};
 
 use crate::host::request::random;
-use crate::store::{Arg, Connection, Result, Row, damaged};
-use crate::value::{sha256, time, to_json_text};
 
 /// Lets a secret scanner know one.
 const PREFIX: &str = "proviso_";

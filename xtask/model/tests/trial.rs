@@ -1,13 +1,9 @@
 //! The whole trial, on a fake model that asks for 5000 and then for 50.
 
-#[expect(dead_code, reason = "the end-to-end tests use the rest")]
-#[path = "../../../tests/support/fake_model.rs"]
-mod fake_model;
-
 use std::path::Path;
 use std::process::Command;
 
-use fake_model::{FakeModel, says};
+use rigs::fake_model::{FakeModel, says};
 use serde_json::json;
 
 fn trial(model: &FakeModel, flags: &[&str]) -> (Option<i32>, String) {

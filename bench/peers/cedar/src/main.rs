@@ -1,27 +1,15 @@
 //! The refund example's five checks on facts that are in hand, against the same rules in Cedar.
 //! Ours records its figures. Cedar has whole cents and seconds, which are its cheapest types.
 
-#[path = "../../../../host/src/expr/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod expr;
-#[path = "../../../src/measure.rs"]
-mod measure;
-#[path = "../../../../host/src/policy/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod policy;
-#[path = "../../../../host/src/value/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod value;
-
 use std::convert::Infallible;
 use std::hint::black_box;
 
 use anyhow::{Result, anyhow, ensure};
 use cedar_policy::{Authorizer, Context as CedarContext, Decision, Entities, PolicySet, Request};
+use proviso_policy::value::{Column, Described, Stored, Value};
+use proviso_policy::{Context, Env, Manifest, Policy};
+use rigs::measure;
 use serde_json::json;
-
-use crate::policy::{Context, Env, Manifest, Policy};
-use crate::value::{Column, Described, Stored, Value};
 
 const CEDAR: &str = r#"
     permit (principal, action, resource);

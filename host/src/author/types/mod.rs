@@ -8,10 +8,10 @@ mod typescript;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use proviso_policy::Policy;
 
 use self::outline::Outline;
 use super::Language;
-use crate::policy::Policy;
 
 const HEADER: &str = "Written by `proviso types` from the manifest. Do not edit.";
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::policy::{Kind, Policy, Schema, Select};
-use crate::value::{Text, Type};
+use proviso_policy::value::{Text, Type};
+use proviso_policy::{Kind, Policy, Schema, Select};
 
 #[derive(Default)]
 pub(super) struct Outline {

@@ -1,8 +1,9 @@
 //! The bindings in Python. They use `TypedDict`'s call form, which takes any key, even `from`.
 
+use proviso_policy::value::{Text, to_json_text};
+
 use super::HEADER;
 use super::outline::{Call, Definition, Field, Function, Outline, Ty};
-use crate::value::{Text, to_json_text};
 
 pub(super) fn render(outline: &Outline) -> String {
     let head = format!(

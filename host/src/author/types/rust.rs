@@ -1,8 +1,9 @@
 //! The bindings in Rust.
 
+use proviso_policy::value::Text;
+
 use super::HEADER;
 use super::outline::{Call, Definition, Field, Function, Names, Outline, Ty, pascal};
-use crate::value::Text;
 
 const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do \
     dyn else enum extern false final fn for gen if impl in let loop macro match mod move mut \

@@ -1,8 +1,9 @@
 //! The bindings in TypeScript.
 
+use proviso_policy::value::{Text, to_json_text};
+
 use super::HEADER;
 use super::outline::{Call, Definition, Field, Function, Names, Outline, Ty, pascal};
-use crate::value::{Text, to_json_text};
 
 pub(super) fn render(outline: &Outline) -> String {
     let head = format!(

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use proviso_policy::value::time;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -10,7 +11,6 @@ use serde_json::value::RawValue;
 use super::mocks::{Canned, Expected};
 use crate::gate::{Outcome, Stage};
 use crate::host::Status;
-use crate::value::time;
 
 pub(crate) struct Case {
     pub name: String,

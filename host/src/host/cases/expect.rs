@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
+use proviso_policy::value::{Decimal, Value, to_json_text};
+use proviso_store::Row;
 use serde_json::Value as Json;
 
 use super::case::{AtGate, RunAgent};
 use crate::gate::Proposal;
 use crate::host::{Run, Status};
-use crate::store::Row;
-use crate::value::{Decimal, Value, to_json_text};
 
 pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
     if found.outcome != step.expect {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use proviso_policy::value::{Body, Outgoing, Response, to_json_text};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use crate::http::{Failure, Mock};
-use crate::value::{Body, Outgoing, Response, to_json_text};
 
 /// An answer. Each is given once, in order, but the last that fits is given again and again.
 #[derive(Clone, Deserialize)]

@@ -7,15 +7,16 @@ mod mocks;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use proviso_policy::Policy;
+use proviso_policy::value::to_json_text;
+use proviso_store::{Location, Reader};
+
 use self::case::{Case, Step};
 use self::mocks::Mocks;
 use super::guests::Guests;
 use super::project::{off_runtime, timeouts};
 use super::{Error, Host, Project, Request, Source, files};
 use crate::gate::Approver;
-use crate::policy::Policy;
-use crate::store::{Location, Reader};
-use crate::value::to_json_text;
 
 pub(crate) struct Suite {
     policy: Arc<Policy>,

@@ -3,6 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use proviso_policy::value::sha256;
+use proviso_policy::{Context, Env, Policy, Refusal};
+use proviso_store::{Result, damaged};
 use serde_json::json;
 
 use super::playback::differ;
@@ -10,9 +13,6 @@ use crate::gate::holds::Decided;
 use crate::gate::{Answer, Grounds, Outcome, Proposal, Review, Stage};
 use crate::host::events::Started;
 use crate::ledger::{Entry, Event};
-use crate::policy::{Context, Env, Policy, Refusal};
-use crate::store::{Result, damaged};
-use crate::value::sha256;
 
 /// The start of a run and an approval each bring the policy that is then in force.
 pub(super) fn policy_text(entry: &Entry) -> Option<&Arc<str>> {
@@ -82,14 +82,14 @@ fn decide(
     };
     let mut env = Env::new(policy, &context, action.args.read("args", &recorded.args.to_string())?);
     env.recall(&action.rules, &grounds.facts);
-    let mut claims = env.claims(action);
+    let mut claims = env.claims(policy, action);
     claims
         .iter_mut()
         .flatten()
         .flatten()
         .zip(&grounds.used)
         .for_each(|(claim, used)| claim.used = *used);
-    let is_repeat = env.once_key(action).map(|_| grounds.repeat);
+    let is_repeat = env.once_key(policy, &recorded.action).map(|_| grounds.repeat);
     let mut decision = env.decide(action, claims, is_repeat);
 
     // The reviewers' verdicts follow these, and are taken as recorded.

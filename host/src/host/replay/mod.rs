@@ -7,15 +7,15 @@ mod playback;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use proviso_policy::Policy;
+use proviso_policy::value::{Access, clip, sha256};
+use proviso_sandbox::Start;
+use proviso_store::{Reader, damaged};
 use serde::Serialize;
 
 use super::events::Started;
 use super::{Error, ErrorKind, Project, Source, run, sessions};
 use crate::ledger::{self, Entry};
-use crate::policy::Policy;
-use crate::sandbox::Start;
-use crate::store::{Reader, damaged};
-use crate::value::{Access, clip, sha256};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Replayed {

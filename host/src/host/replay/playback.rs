@@ -4,16 +4,16 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use proviso_policy::Policy;
+use proviso_policy::value::clip;
+use proviso_sandbox::{Answer, Imports, Read, Sandbox, Start, Stopped};
+use proviso_store::Result;
 use serde_json::{Value as Json, json};
 
 use crate::gate::{Proposal, Proposed, Told};
 use crate::host::Status;
 use crate::host::events::{self, Ended, Logged, Prompt};
 use crate::ledger::Entry;
-use crate::policy::Policy;
-use crate::sandbox::{Answer, Imports, Read, Sandbox, Start, Stopped};
-use crate::store::Result;
-use crate::value::clip;
 
 /// What the guest said, and what it was answered. A call that the run's end cut short has no answer.
 type Call = (Json, Option<Answer>);

@@ -2,6 +2,8 @@
 
 use askama::Template;
 use axum::extract::{Path, Query};
+use proviso_policy::value::clip;
+use proviso_store::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,8 +20,6 @@ use crate::ledger::{Entry, Event};
 use crate::server::problem::Problem;
 use crate::server::reading::{Page, Paging};
 use crate::server::tokens::Role;
-use crate::store::Result;
-use crate::value::clip;
 
 /// The API has the whole of anything longer.
 const MAX_DATA: usize = 16 << 10;

@@ -4,6 +4,8 @@ use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Redirect};
+use proviso_policy::Preview;
+use proviso_policy::value::Outgoing;
 use serde::Deserialize;
 
 use super::page::{Frame, Shown, base_of, show};
@@ -11,12 +13,10 @@ use super::session::Session;
 use super::text::{self, plain};
 use crate::gate::{Hold, Proposal, Undelivered};
 use crate::ledger::run_of;
-use crate::policy::Foreseen;
 use crate::server::access::{Decision, Grant};
 use crate::server::problem::{Kind, Problem};
 use crate::server::reading::{Page, Paging};
 use crate::server::tokens::Role;
-use crate::value::Outgoing;
 
 #[derive(Template)]
 #[template(path = "holds.html")]
@@ -77,7 +77,7 @@ pub(super) async fn holds(
     let cards = items.into_iter().map(|hold| {
         let mut steps = Vec::new();
         for effect in &hold.effects {
-            match Foreseen::deserialize(effect) {
+            match Preview::deserialize(effect) {
                 Ok(effect) => foresee(&mut steps, "SQL", &effect),
                 Err(_) => {
                     steps.push(Step { kind: "Effect", text: plain(effect), values: Vec::new() })
@@ -100,9 +100,9 @@ pub(super) async fn holds(
     show(&Holds { frame: session.frame(grant, "holds"), decided, count, cards, next })
 }
 
-fn foresee(steps: &mut Vec<Step>, kind: &'static str, effect: &Foreseen) {
+fn foresee(steps: &mut Vec<Step>, kind: &'static str, effect: &Preview) {
     match effect {
-        Foreseen::Sql { sql, values } => {
+        Preview::Sql { sql, values } => {
             let text = sql.lines().map(str::trim).collect::<Vec<_>>().join("\n");
             steps.push(Step {
                 kind,
@@ -110,7 +110,7 @@ fn foresee(steps: &mut Vec<Step>, kind: &'static str, effect: &Foreseen) {
                 values: values.iter().map(ToString::to_string).collect(),
             });
         }
-        Foreseen::Http { request, on_success, on_failure } => {
+        Preview::Http { request, on_success, on_failure } => {
             steps.push(sending(request));
             on_success.iter().for_each(|effect| foresee(steps, "If done", effect));
             on_failure.iter().for_each(|effect| foresee(steps, "If not", effect));

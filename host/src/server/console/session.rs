@@ -9,6 +9,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use proviso_policy::value::sha256;
 use serde::Deserialize;
 use tokio::time::timeout;
 
@@ -17,7 +18,6 @@ use crate::server::Server;
 use crate::server::access::{self, Grant};
 use crate::server::problem::{Kind, Problem};
 use crate::server::tokens::Role;
-use crate::value::sha256;
 
 const COOKIE: &str = "proviso_token";
 const LIFETIME_SECONDS: u32 = 12 * 3600;

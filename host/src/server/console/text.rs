@@ -1,9 +1,8 @@
 //! Values as a person reads them. Templates escape all of it.
 
 use jiff::Timestamp;
+use proviso_policy::value::time;
 use serde_json::Value;
-
-use crate::value::time;
 
 /// Spells out the characters that could hide or reorder what an approver is shown.
 pub(super) fn visible(text: &str) -> String {

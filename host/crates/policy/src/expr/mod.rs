@@ -1,0 +1,78 @@
+//! The expression language: CEL's syntax, with static types, exact decimals and a meter. No I/O.
+//!
+//! Text becomes a [`Syntax`] tree, which is checked against a [`Scope`] to give an [`Expr`],
+//! which an [`Evaluator`] runs.
+
+mod arithmetic;
+mod calls;
+mod check;
+mod eval;
+mod functions;
+mod markdown;
+mod node;
+mod syntax;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub use eval::{EvalError, Evaluator, Figures, Meter, Slot};
+pub use syntax::{Form, Syntax};
+pub use template::{Piece, split_template};
+
+use crate::value::{Text, Type, Value};
+
+/// Something wrong with an expression, found at load.
+#[derive(Debug)]
+pub struct Problem {
+    /// The bytes of the source to point at.
+    pub span: Range<usize>,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Problem {
+    pub fn new(span: &Range<usize>, message: impl Into<String>) -> Self {
+        Self { span: span.clone(), message: message.into(), help: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// The same problem, in a text where the expression starts at `offset`.
+    pub fn shifted(self, offset: usize) -> Self {
+        Self { span: self.span.start + offset..self.span.end + offset, ..self }
+    }
+}
+
+/// The names that an expression may use.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// A name's position here is the position of its [`Slot`] at evaluation.
+    pub slots: &'a [(Text, Type)],
+    /// The value of `consts`, which is known at load.
+    pub consts: &'a Value,
+    /// The type of `item` under `each`, which also binds `index`.
+    pub item: Option<&'a Type>,
+}
+
+/// An expression that has been type-checked.
+#[derive(Debug)]
+pub struct Expr {
+    root: node::Node,
+    pub ty: Type,
+    pub syntax: Syntax,
+    /// The slots that it reads.
+    pub reads: BTreeSet<usize>,
+}
+
+impl Expr {
+    pub fn check(syntax: Syntax, scope: Scope<'_>) -> Result<Self, Problem> {
+        let mut checker = check::Checker::new(scope);
+        let check::Typed { node, ty } = checker.value(&syntax)?;
+        Ok(Self { root: node, ty, reads: checker.reads, syntax })
+    }
+}

@@ -1,0 +1,135 @@
+//! Loading queries, actions and effects.
+
+use std::time::Duration;
+
+use super::diagnostic::Span;
+use super::document::{Node, identifier};
+use super::names::Names;
+use super::{Loader, Result, args};
+use crate::value::{Access, Text, Type, suggest};
+use crate::{Action, Call, Effect, Query};
+
+const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
+
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
+enum AnyEffect {
+    Sql(Effect),
+    Http(Call),
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn query(&mut self, node: &'a Node) -> Result<Query> {
+        node.only(&["about", "args", "one", "many", "types"])?;
+        let args = args::fields(node, "args", &self.types)?;
+        let (select, _) =
+            Names::new(self, node, &args).without_proposal().without_facts().select(node, None)?;
+        Ok(Query { about: node.read("about", Node::owned)?, args, select })
+    }
+
+    pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
+        node.only(&[
+            "about", "args", "use", "facts", "checks", "once_per", "budgets", "review", "hold_if",
+            "hold_for", "effects", "result",
+        ])?;
+        let args = args::fields(node, "args", &self.types)?;
+        let review = node.list("review")?.iter().map(|name| self.defined("reviewers", name));
+        let review = review.map(|found| Ok(found?.key.clone())).collect::<Result<_>>()?;
+        let mut names = Names::new(self, node, &args);
+        let checks = names.checks()?;
+        let budgets = names.budgets(&checks)?;
+        let once_per = node.read("once_per", |key| names.expr(key, None))?;
+        let hold_if = node.read("hold_if", |test| names.typed(test, None, &Type::Bool))?;
+        let (effects, calls) = names.effects()?;
+        let result = node.read("result", |result| names.late_expr(result, None))?;
+        Ok(Action {
+            about: node.read("about", Node::owned)?,
+            rules: names.into_rules(checks),
+            args,
+            budgets,
+            once_per,
+            hold_if,
+            hold_for: node.read("hold_for", Node::duration)?.unwrap_or(HOLD_FOR),
+            review,
+            effects,
+            calls,
+            result,
+        })
+    }
+
+    /// The entry of a top-level table that a string names.
+    pub(super) fn defined(&self, table: &str, name: &Node) -> Result<&'a Node> {
+        let (wanted, known) = (name.string()?, self.root.section(table)?.collect::<Vec<_>>());
+        known.iter().find(|node| &*node.key == wanted).copied().ok_or_else(|| {
+            name.error(format!("there is no `[{table}.{wanted}]`"))
+                .help(suggest(wanted, known.iter().map(|node| &node.key)))
+        })
+    }
+}
+
+impl Names<'_, '_> {
+    fn effects(&mut self) -> Result<(Vec<Effect>, Vec<Call>)> {
+        let (mut effects, mut calls, mut named) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in self.owner.list("effects")? {
+            let shared = self.used_in_place(entry, "effects")?;
+            let loaded = match shared {
+                Some(shared) => self.shared("effects", shared, Self::any_effect),
+                None => self.any_effect(entry),
+            };
+            match loaded? {
+                AnyEffect::Sql(effect) if calls.is_empty() => effects.push(effect),
+                AnyEffect::Sql(_) => {
+                    let help = "move it up, or make it the `on_success` of the request".to_owned();
+                    let error = entry.error("SQL effects are committed before any request is sent");
+                    return Err(error.help(help));
+                }
+                AnyEffect::Http(call) => {
+                    named.push(shared.unwrap_or(entry).get("name"));
+                    calls.push(call);
+                }
+            }
+        }
+        // Every request is fixed before the first is sent, so only `result` can read these.
+        for (call, name) in calls.iter_mut().zip(named) {
+            let (ty, many) = (call.returns.ty.clone(), call.repeat.each.is_some());
+            call.slot = name.map(|name| self.name_effect(name, ty, many)).transpose()?;
+        }
+        Ok((effects, calls))
+    }
+
+    fn any_effect(&mut self, node: &Node) -> Result<AnyEffect> {
+        match &*node.only(super::calls::ANY_EFFECT_KEYS)?.one_of(&["sql", "service"])?.key {
+            "sql" => self.effect(node).map(AnyEffect::Sql),
+            _ => self.call(node).map(AnyEffect::Http),
+        }
+    }
+
+    fn effect(&mut self, node: &Node) -> Result<Effect> {
+        let (repeat, item) =
+            self.repeat(node.only(&["sql", "rows", "name", "types", "each", "when"])?)?;
+        let (sql, row) = self.sql(node, node.need("sql")?, Access::Write, item.as_ref())?;
+        let rows = node.read("rows", |rows| self.typed(rows, item.as_ref(), &Type::Int))?;
+        let slot = node.read("name", |name| {
+            if sql.statement.columns.is_empty() {
+                let help = "end the statement with `RETURNING` and the columns to bind".to_owned();
+                return Err(name.error("this effect returns no row to give a name to").help(help));
+            }
+            self.name_effect(name, row, item.is_some())
+        })?;
+        let name = node.read("name", Node::string)?.map(Into::into);
+        Ok(Effect { name, slot, repeat, sql, rows })
+    }
+
+    fn name_effect(&mut self, name: &Node, ty: Type, many: bool) -> Result<usize> {
+        let text = identifier(name.string()?, &name.span)?;
+        self.declare_late(text, &name.span, if many { Type::list(ty) } else { ty })
+    }
+
+    /// Declares a name that has no value until an effect has been made.
+    pub(super) fn declare_late(&mut self, name: Text, at: &Span, ty: Type) -> Result<usize> {
+        // A shared fact of this name would otherwise clash only if something read it first.
+        self.bring(&name)?;
+        let slot = self.declare(name, at, ty)?;
+        self.effect_slots.push(slot);
+        Ok(slot)
+    }
+}

@@ -1,0 +1,158 @@
+//! Reading the declarations of args, and of the caller.
+
+use indexmap::IndexMap;
+use regex::Regex;
+
+use super::Result;
+use super::document::{Item, Node};
+use crate::schema::{Kind, Schema};
+use crate::value::{Text, Value, suggest, time};
+
+const TYPES: [&str; 9] =
+    ["string", "int", "decimal", "bool", "date", "timestamp", "enum", "list", "object"];
+
+/// The manifest's `[types]`.
+pub(super) type Named = IndexMap<Text, Schema>;
+
+/// Each may use those before it, so none can contain itself.
+pub(super) fn named_types(root: &Node) -> Result<Named> {
+    let mut named = Named::new();
+    for node in root.section("types")? {
+        if TYPES.contains(&&*node.key) {
+            return Err(node.key_span.error(format!("`{}` is a built-in type", node.key)));
+        }
+        named.insert(node.name()?, schema(node, &named)?);
+    }
+    Ok(named)
+}
+
+/// The object whose fields are declared at `key`. It is empty if the key is not there.
+pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
+    let fields = owner.section(key)?.map(|field| Ok((field.name()?, schema(field, types)?)));
+    Ok(Schema::new(Kind::Object(fields.collect::<Result<IndexMap<_, _>>>()?)))
+}
+
+/// Either the name of a type, or a table.
+pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
+    let is_table = matches!(node.item, Item::Table(_));
+    let named = if is_table { node.get("type") } else { Some(node) };
+    let implied = [("enum", "enum"), ("of", "list"), ("fields", "object")]
+        .into_iter()
+        .find(|(key, _)| node.get(key).is_some());
+    let name = match (named, implied) {
+        (Some(named), _) => {
+            named.string().map_err(|_| named.wanted("the name of a type, or a table"))?
+        }
+        (None, Some((_, name))) => name,
+        (None, None) => {
+            node.only(&[
+                "type",
+                "enum",
+                "of",
+                "fields",
+                "min",
+                "max",
+                "pattern",
+                "scale",
+                "unique",
+                "optional",
+                "about",
+                "ignore_unknown",
+            ])?;
+            node.need("type")?.string()?
+        }
+    };
+    if let Some(schema) = types.get(name) {
+        let mut schema = schema.clone();
+        if is_table {
+            refine(&mut schema, node.only(&["type", "optional", "about"])?)?;
+        }
+        return Ok(schema);
+    }
+    let need =
+        |key: &str| node.get(key).ok_or_else(|| node.error(format!("this {name} needs `{key}`")));
+    let (kind, keys): (_, &[&str]) = match name {
+        "string" => {
+            (Kind::String { pattern: node.read("pattern", pattern)? }, &["min", "max", "pattern"])
+        }
+        "int" => (Kind::Int, &["min", "max"]),
+        "decimal" => {
+            (Kind::Decimal { scale: node.read("scale", Node::scale)? }, &["min", "max", "scale"])
+        }
+        "bool" => (Kind::Bool, &[]),
+        "date" => (Kind::Date, &["min", "max"]),
+        "timestamp" => (Kind::Timestamp, &["min", "max"]),
+        "enum" => (members(need("enum")?)?, &["enum"]),
+        "list" => (
+            Kind::List { of: Box::new(schema(need("of")?, types)?), unique: node.flag("unique")? },
+            &["of", "min", "max", "unique"],
+        ),
+        "object" => (
+            need("fields").and_then(|_| fields(node, "fields", types))?.kind,
+            &["fields", "ignore_unknown"],
+        ),
+        _ => {
+            return Err(named
+                .unwrap_or(node)
+                .error(format!("unknown type `{name}`"))
+                .help(suggest(name, TYPES.into_iter().chain(types.keys().map(|name| &**name)))));
+        }
+    };
+    let mut schema = Schema::new(kind);
+    if is_table {
+        node.only(&[&["type", "optional", "about"], keys].concat())?;
+        refine(&mut schema, node)?;
+        schema.ignores_unknown = node.flag("ignore_unknown")?;
+    }
+    Ok(schema)
+}
+
+fn refine(schema: &mut Schema, node: &Node) -> Result<()> {
+    schema.optional = node.read("optional", Node::bool)?.unwrap_or(schema.optional);
+    schema.about = node.read("about", Node::owned)?.or(schema.about.take());
+    schema.min = node.read("min", |min| bound(&schema.kind, min))?.or(schema.min.take());
+    schema.max = node.read("max", |max| bound(&schema.kind, max))?.or(schema.max.take());
+    match (&schema.min, &schema.max) {
+        (Some(min), Some(max)) if min.compare(max).is_some_and(|order| order.is_gt()) => {
+            Err(node.need("min")?.error(format!("`min` is above `max`, which is {max}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn bound(kind: &Kind, node: &Node) -> Result<Value> {
+    let text = node.constant()?.0.to_string();
+    match kind {
+        Kind::Int => text.parse().map(Value::Int).map_err(|_| node.wanted("a whole number")),
+        Kind::Decimal { scale } => {
+            let number = node.decimal()?;
+            Ok(Value::Decimal(
+                scale.and_then(|scale| number.rescaled(scale).ok()).unwrap_or(number),
+            ))
+        }
+        Kind::Date => time::date(&text).map(Value::Date).ok_or_else(|| node.wanted("a date")),
+        Kind::Timestamp => {
+            time::timestamp(&text).map(Value::Timestamp).ok_or_else(|| node.wanted("a timestamp"))
+        }
+        _ => node.count().map(Value::Int),
+    }
+}
+
+/// The whole string must match: a forgotten anchor would otherwise let anything through.
+fn pattern(node: &Node) -> Result<Regex> {
+    let source = node.string()?;
+    let anchored = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
+    anchored.map_err(|error| node.error("invalid pattern").help(error.to_string()))
+}
+
+fn members(node: &Node) -> Result<Kind> {
+    let members = node
+        .array()?
+        .iter()
+        .map(|member| member.string().map(Text::from))
+        .collect::<Result<Vec<_>>>()?;
+    if members.is_empty() {
+        return Err(node.wanted("a list of at least one string"));
+    }
+    Ok(Kind::Enum(members.into()))
+}

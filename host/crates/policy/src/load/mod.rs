@@ -1,0 +1,191 @@
+//! Loading a manifest, in two steps: [`Manifest::parse`] says which database to open, and
+//! [`Manifest::check`] type-checks the rest against that database's schema.
+
+mod action;
+mod args;
+mod budgets;
+mod calls;
+mod decimals_in_sql;
+mod diagnostic;
+mod document;
+mod include;
+mod names;
+mod outside;
+mod reports;
+mod rules;
+mod seals;
+mod settings;
+mod sql;
+mod sql_scope;
+mod sql_targets;
+mod sql_tokens;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+pub use self::diagnostic::Diagnostic;
+use self::diagnostic::File;
+use self::document::Node;
+use super::{Policy, Report, Schema, Settings};
+use crate::value::{
+    Access, Described, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
+};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Asks the database about a statement, without running it.
+pub type Describe<'a> =
+    &'a mut dyn FnMut(&str, &[Type], Access) -> std::result::Result<Described, SqlProblem>;
+
+const FORMAT: u32 = 1;
+
+/// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
+const SHARED: [(&str, &[&str]); 4] = [
+    ("facts", rules::FACT_KEYS),
+    ("checks", rules::CHECK_KEYS),
+    ("budgets", budgets::KEYS),
+    ("effects", calls::ANY_EFFECT_KEYS),
+];
+
+/// What any file of a manifest may define.
+const DEFINITIONS: &[&str] =
+    &["consts", "types", "queries", "reports", "actions", "facts", "checks", "budgets", "effects"];
+
+/// What only its main file may.
+const SETTINGS: &[&str] = &[
+    "format",
+    "include",
+    "agent",
+    "database",
+    "caller",
+    "limits",
+    "services",
+    "model",
+    "reviewers",
+];
+
+/// A manifest whose syntax and settings are sound.
+pub struct Manifest {
+    root: Node,
+    text: String,
+    pub settings: Settings,
+}
+
+/// What the loading of every query and action has in common.
+struct Loader<'a> {
+    root: &'a Node,
+    describe: Describe<'a>,
+    types: args::Named,
+    caller: Schema,
+    reports: IndexMap<Text, Arc<Report>>,
+    consts: (Value, Type),
+    /// The shared definitions that something has used, by table and name.
+    used: HashSet<(&'static str, Text)>,
+}
+
+impl Manifest {
+    /// `path` is only for messages. `read` gives the path and the text of an included file.
+    pub fn parse(path: &str, text: String, read: include::Read<'_>) -> Result<Self> {
+        let mut texts = BTreeMap::from([("proviso.toml".to_owned(), text.clone())]);
+        let mut root = Node::parse(File { path: path.to_owned(), text })?;
+        let format = root
+            .need("format")
+            .map_err(|missing| missing.help(format!("start the file with `format = {FORMAT}`")))?;
+        if format.count::<u32>()? != FORMAT {
+            return Err(format.error(format!("this version of Proviso reads format {FORMAT} only")));
+        }
+        root.only(&[SETTINGS, DEFINITIONS].concat())?;
+        include::merge(&mut root, read, &mut texts)?;
+        Ok(Self { settings: settings::settings(&root)?, root, text: to_json_text(&texts) })
+    }
+
+    /// Reports the first error of each query and action, so that one pass finds several.
+    pub fn check(self, describe: Describe<'_>) -> std::result::Result<Policy, Vec<Diagnostic>> {
+        let mut loader = Loader::new(&self.root, describe).map_err(|error| vec![error])?;
+        let mut errors = Vec::new();
+        let queries = loader.section("queries", Loader::query, &mut errors);
+        let before = errors.len();
+        loader.reports = loader.section("reports", Loader::report, &mut errors);
+        // An action that uses a broken report would only repeat its error.
+        let actions = if errors.len() > before {
+            IndexMap::new()
+        } else {
+            loader.section("actions", Loader::action, &mut errors)
+        };
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        let warnings = loader.unused().map_err(|error| vec![error])?;
+        let Loader { caller, consts: (consts, _), reports, .. } = loader;
+        let sealed = seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
+        Ok(Policy {
+            hash: sha256(&self.text),
+            text: self.text,
+            settings: self.settings,
+            caller,
+            consts,
+            queries,
+            reports,
+            actions,
+            sealed,
+            warnings,
+        })
+    }
+}
+
+impl<'a> Loader<'a> {
+    fn new(root: &'a Node, describe: Describe<'a>) -> Result<Self> {
+        let consts =
+            root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
+        let consts =
+            consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
+        let types = args::named_types(root)?;
+        let caller = args::fields(root, "caller", &types)?;
+        Ok(Self {
+            root,
+            describe,
+            types,
+            caller,
+            consts,
+            reports: IndexMap::new(),
+            used: HashSet::new(),
+        })
+    }
+
+    fn section<T>(
+        &mut self,
+        key: &str,
+        load: fn(&mut Self, &'a Node) -> Result<T>,
+        errors: &mut Vec<Diagnostic>,
+    ) -> IndexMap<Text, T> {
+        let nodes =
+            self.root.section(key).map_err(|error| errors.push(error)).into_iter().flatten();
+        let loaded = nodes.map(|node| Ok((node.name()?, load(self, node)?)));
+        loaded
+            .filter_map(|loaded: Result<_>| loaded.map_err(|error| errors.push(error)).ok())
+            .collect()
+    }
+
+    /// A shared definition has no types until an action uses it, but its keys can be checked.
+    fn unused(&self) -> Result<Vec<Diagnostic>> {
+        let mut warnings = Vec::new();
+        for (table, keys) in SHARED {
+            for node in self.root.section(table)? {
+                if !self.used.contains(&(table, node.only(keys)?.key.clone())) {
+                    let help = format!(
+                        "to use it in an action, write `use = \"{}\"` as one of its {table}",
+                        node.key
+                    );
+                    warnings.push(
+                        node.key_span
+                            .error(format!("nothing uses `{table}.{}`", node.key))
+                            .help((table != "facts").then_some(help)),
+                    );
+                }
+            }
+        }
+        Ok(warnings)
+    }
+}

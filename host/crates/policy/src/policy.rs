@@ -1,0 +1,254 @@
+//! The manifest, checked and ready to decide with.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use crate::expr::Expr;
+use crate::value::{Column, Footprint, Statement, Text, Type, Value};
+use crate::{Budget, Call, Diagnostic, Request, Returns, Schema, Settings};
+
+#[derive(Debug)]
+pub struct Policy {
+    /// The manifest's files as one JSON object, by name. The ledger keeps it.
+    pub text: String,
+    pub hash: String,
+    pub settings: Settings,
+    pub caller: Schema,
+    pub consts: Value,
+    pub queries: IndexMap<Text, Query>,
+    pub reports: IndexMap<Text, Arc<Report>>,
+    pub actions: IndexMap<Text, Action>,
+    /// The tables that a report or a sealed check reads, and that no action can write.
+    pub sealed: BTreeSet<String>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Policy {
+    pub fn can_hold(&self) -> bool {
+        self.actions.values().any(|action| action.hold_if.is_some() || !action.review.is_empty())
+    }
+
+    /// The actions that the agent may propose.
+    pub fn menu(&self) -> impl Iterator<Item = (&Text, &Action)> {
+        let only = self.settings.agent.actions.as_ref();
+        self.actions.iter().filter(move |(name, _)| only.is_none_or(|only| only.contains(name)))
+    }
+}
+
+#[derive(Debug)]
+pub struct Query {
+    pub about: Option<String>,
+    pub args: Schema,
+    pub select: Select,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub about: Option<String>,
+    pub args: Schema,
+    pub rules: Rules,
+}
+
+impl Report {
+    /// The facts that an action can read from it: its single computed values.
+    pub fn exports(&self) -> impl Iterator<Item = (&Fact, &Expr)> {
+        self.rules.facts.iter().filter_map(|fact| match &fact.source {
+            Source::Value(expr) if fact.repeat.each.is_none() && expr.ty.is_ordered() => {
+                Some((fact, expr))
+            }
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Action {
+    pub about: Option<String>,
+    pub args: Schema,
+    pub rules: Rules,
+    pub budgets: Vec<Budget>,
+    /// A business key: two proposals with the same value are one.
+    pub once_per: Option<Expr>,
+    pub hold_if: Option<Expr>,
+    /// How long a hold waits for a person.
+    pub hold_for: Duration,
+    /// The names of its reviewers, in order.
+    pub review: Vec<Text>,
+    /// The SQL effects, which come first in the manifest's list.
+    pub effects: Vec<Effect>,
+    /// The HTTP effects, which follow them.
+    pub calls: Vec<Call>,
+    pub result: Option<Expr>,
+}
+
+impl Action {
+    /// Every statement that it can run, with the position of the effect that has it.
+    pub fn statements(&self) -> impl Iterator<Item = (usize, &Effect)> {
+        let settling = self.calls.iter().zip(self.effects.len()..).flat_map(|(call, at)| {
+            call.on_success.iter().chain(&call.on_failure).map(move |effect| (at, effect))
+        });
+        self.effects.iter().enumerate().chain(settling)
+    }
+
+    /// Its HTTP facts, then its HTTP effects.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let gets = self.rules.facts.iter().filter_map(Fact::get);
+        gets.chain(self.calls.iter().map(|call| &call.request))
+    }
+
+    /// Whether deciding waits for something outside the database.
+    pub fn is_slow(&self) -> bool {
+        !self.review.is_empty() || self.rules.facts.iter().any(|fact| fact.get().is_some())
+    }
+}
+
+/// Facts, each after those that it reads, and the checks on them.
+#[derive(Debug, Default)]
+pub struct Rules {
+    pub facts: Vec<Fact>,
+    pub checks: Vec<Check>,
+    /// The names that the expressions have between them, by slot.
+    pub slots: Vec<(Text, Type)>,
+}
+
+impl Rules {
+    /// The facts that these expressions rest on, directly or through other facts, in order.
+    pub fn facts_behind<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<&Fact> {
+        let mut slots: BTreeSet<usize> =
+            exprs.into_iter().flat_map(|expr| expr.reads.iter().copied()).collect();
+        let mut behind = Vec::new();
+        for fact in self.facts.iter().rev() {
+            if slots.contains(&fact.slot) {
+                slots.extend(fact.exprs().flat_map(|expr| expr.reads.iter().copied()));
+                behind.insert(0, fact);
+            }
+        }
+        behind
+    }
+}
+
+/// The `each` and `when` of a fact, a check or an effect.
+#[derive(Debug)]
+pub struct Repeat {
+    pub each: Option<Expr>,
+    pub when: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Fact {
+    pub name: Text,
+    pub slot: usize,
+    pub repeat: Repeat,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Select(Select),
+    Value(Expr),
+    /// An HTTP GET, and what its answer has to be.
+    Get(Request, Returns),
+    /// A report, by name, with an expression for each of its args.
+    Report(Text, Arc<Report>, Vec<(Text, Expr)>),
+}
+
+impl Fact {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let own: Vec<_> = match &self.source {
+            Source::Select(select) => select.sql.params.iter().map(|param| &param.expr).collect(),
+            Source::Value(expr) => vec![expr],
+            Source::Get(request, _) => request.exprs(),
+            Source::Report(_, _, args) => args.iter().map(|(_, expr)| expr).collect(),
+        };
+        self.repeat.each.iter().chain(&self.repeat.when).chain(own)
+    }
+
+    pub fn get(&self) -> Option<&Request> {
+        if let Source::Get(request, _) = &self.source { Some(request) } else { None }
+    }
+
+    pub fn sql(&self) -> Option<&Sql> {
+        if let Source::Select(select) = &self.source { Some(&select.sql) } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub struct Select {
+    pub sql: Sql,
+    /// A list of rows, and not one row or null.
+    pub many: bool,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    pub id: Text,
+    pub repeat: Repeat,
+    pub require: Expr,
+    pub reason: Option<Template>,
+    pub rule: Option<String>,
+    pub sealed: bool,
+}
+
+impl Check {
+    /// The expressions that decide it.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.repeat.each.iter().chain(&self.repeat.when).chain([&self.require])
+    }
+}
+
+#[derive(Debug)]
+pub struct Effect {
+    pub name: Option<Text>,
+    /// Where the returned row goes, if the effect has a `name`.
+    pub slot: Option<usize>,
+    pub repeat: Repeat,
+    pub sql: Sql,
+    pub rows: Option<Expr>,
+}
+
+impl Effect {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let params = self.sql.params.iter().map(|param| &param.expr);
+        self.repeat.each.iter().chain(&self.repeat.when).chain(params).chain(&self.rows)
+    }
+}
+
+#[derive(Debug)]
+pub struct Sql {
+    pub statement: Statement,
+    pub params: Vec<Param>,
+    pub footprint: Footprint,
+    /// As it was written, without its layout and comments.
+    pub canonical: String,
+    /// A filter on the caller that every row has to pass, such as `customer_id = caller.id`.
+    pub caller_filter: Option<String>,
+}
+
+/// One `${…}` of a statement.
+#[derive(Debug)]
+pub struct Param {
+    pub expr: Expr,
+    /// The column that it is written to, where the statement makes that plain.
+    pub target: Option<Column>,
+    /// Whether it reads an earlier effect's row, and so has no value until that effect has run.
+    pub late: bool,
+}
+
+/// Prose with `${…}` holes.
+#[derive(Debug)]
+pub struct Template(pub Vec<Part>);
+
+impl Template {
+    pub fn holes(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().filter_map(|part| if let Part::Hole(expr) = part { Some(expr) } else { None })
+    }
+}
+
+#[derive(Debug)]
+pub enum Part {
+    Text(String),
+    Hole(Expr),
+}

@@ -1,0 +1,358 @@
+//! A reach as a lock file: one fact of it to a line, in a spelling that layout does not change.
+
+use toml::{Table, Value as Toml};
+
+use super::{Reach, exits, tables_read};
+use crate::value::{Service, Stored, Value, to_json_text};
+use crate::{
+    Action, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Rules, Schema, Select,
+    Source, Sql,
+};
+
+pub(super) const FORMAT: i64 = 1;
+
+impl Reach {
+    pub fn lock(&self) -> String {
+        let mut text = "# What the agent can reach. `proviso inspect --lock` writes this, and `--locked` holds to it.\n".to_owned();
+        section(&mut Vec::new(), &self.locked, &mut text);
+        text
+    }
+}
+
+/// Writes a table under its header. An arg, a const or a budget takes one line, and so does each
+/// item of a list.
+fn section<'a>(path: &mut Vec<&'a str>, table: &'a Table, text: &mut String) {
+    let is_flat = matches!(path[..], ["caller" | "consts"] | [_, _, "args" | "budgets"]);
+    let (lines, sections): (Vec<_>, Vec<_>) =
+        table.iter().partition(|(_, value)| is_flat || !value.is_table());
+    if !lines.is_empty() && !path.is_empty() {
+        *text += &format!("\n[{}]\n", Vec::from_iter(path.iter().map(|name| key(name))).join("."));
+    }
+    for (name, value) in lines {
+        let items = value.as_array().map(|items| items.iter().map(|item| format!("    {item},\n")));
+        let value =
+            items.map_or(value.to_string(), |items| format!("[\n{}]", String::from_iter(items)));
+        *text += &format!("{} = {value}\n", key(name));
+    }
+    for (name, table) in
+        sections.into_iter().filter_map(|(name, value)| Some((name, value.as_table()?)))
+    {
+        path.push(name);
+        section(path, table, text);
+        path.pop();
+    }
+}
+
+fn key(name: &str) -> String {
+    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
+}
+
+/// A table without its empty parts.
+fn table_of<K: ToString>(entries: impl IntoIterator<Item = (K, Toml)>) -> Toml {
+    let is_empty = |value: &Toml| {
+        value.as_str() == Some("")
+            || value.as_bool() == Some(false)
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_table().is_some_and(Table::is_empty)
+    };
+    Toml::Table(
+        entries
+            .into_iter()
+            .filter(|(_, value)| !is_empty(value))
+            .map(|(key, value)| (key.to_string(), value))
+            .collect(),
+    )
+}
+
+fn text(value: Option<impl ToString>) -> Toml {
+    value.map(|value| value.to_string()).unwrap_or_default().into()
+}
+
+/// A whole number as one, and any other bound as text.
+fn number(value: Option<impl ToString>) -> Toml {
+    let text = text(value);
+    text.as_str().and_then(|digits| digits.parse().ok()).map_or(text, Toml::Integer)
+}
+
+fn set(items: impl IntoIterator<Item = impl ToString>) -> Toml {
+    let items: std::collections::BTreeSet<_> =
+        items.into_iter().map(|item| item.to_string()).collect();
+    Vec::from_iter(items).into()
+}
+
+pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
+    // A new patch version of an interface reaches no further.
+    let functions =
+        reach.component.iter().flat_map(|component| &component.imports).flat_map(|import| {
+            let name = import.name.split('@').next().unwrap_or_default();
+            let functions = import
+                .functions
+                .iter()
+                .filter(|_| name.starts_with("proviso:"))
+                .map(move |function| format!("{name}#{function}"));
+            functions.chain((!name.starts_with("proviso:")).then(|| name.to_owned()))
+        });
+    let mut entries = vec![("format", FORMAT.into()), ("imports", set(functions))];
+    if let Some((policy, grants)) = policy.zip(reach.grants.as_ref()) {
+        let limits = &policy.settings.limits;
+        let counts = [
+            ("proposals", limits.proposals),
+            ("reads", limits.reads),
+            ("rows", limits.rows),
+            ("message", limits.message),
+        ];
+        let queries = policy.queries.iter().map(|(name, query)| {
+            let sql = &query.select.sql;
+            let parts = [
+                ("select", select(&query.select).into()),
+                ("reads", set(tables_read(sql))),
+                ("columns", set(sql.statement.names.iter())),
+            ];
+            (name, table_of(parts.into_iter().chain([("args", fields(&query.args))])))
+        });
+        let reports = policy.reports.iter().map(|(name, report)| {
+            let tells = quoted(&report.rules);
+            (
+                name,
+                table_of(
+                    [
+                        ("tells", set(tells.map(|expr| &expr.syntax))),
+                        ("args", fields(&report.args)),
+                    ]
+                    .into_iter()
+                    .chain(rules(&report.rules)),
+                ),
+            )
+        });
+        let actions = policy.menu().zip(&grants.actions).map(|((name, definition), reach)| {
+            let summary = [
+                ("at_most", reach.worst_case.lines().into()),
+                ("writes", set(reach.writes.keys())),
+            ];
+            (name, table_of(summary.into_iter().chain(action(definition))))
+        });
+        entries.extend([
+            ("limits", table_of(counts.map(|(name, count)| (name, number(Some(count)))))),
+            ("caller", fields(&policy.caller)),
+            ("consts", constant(&policy.consts)),
+            ("services", services(policy)),
+            ("model", model(policy)),
+            ("reviewers", reviewers(policy)),
+            ("queries", table_of(queries)),
+            ("reports", table_of(reports)),
+            ("actions", table_of(actions)),
+        ]);
+    }
+    table_of(entries).try_into().unwrap_or_default()
+}
+
+fn constant(value: &Value) -> Toml {
+    match value {
+        Value::Record(record) => Toml::Table(
+            record.iter().map(|(name, value)| (name.to_string(), constant(value))).collect(),
+        ),
+        // Neither 7 and 7.0, nor 7 and '7', compute alike.
+        Value::Decimal(number) => number.to_string().into(),
+        Value::Int(int) => (*int).into(),
+        Value::String(text) => format!("'{text}'").into(),
+        other => to_json_text(other).into(),
+    }
+}
+
+fn address(service: &Service) -> Vec<(&'static str, Toml)> {
+    let headers = service.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+    vec![("url", text(Some(&service.url))), ("headers", set(headers))]
+}
+
+/// Those that an action on the menu calls.
+fn services(policy: &Policy) -> Toml {
+    let names = policy.menu().flat_map(|(_, action)| action.requests());
+    let names = names.map(|request| &request.service);
+    table_of(names.map(|name| (name, table_of(address(&policy.settings.services[name])))))
+}
+
+fn model(policy: &Policy) -> Toml {
+    let users: Vec<_> = exits::model_users(policy).collect();
+    let Some(model) = policy.settings.model.as_ref().filter(|_| !users.is_empty()) else {
+        return Table::new().into();
+    };
+    let mut entries = match &model.source {
+        ModelSource::Endpoint(service) => address(service),
+        ModelSource::Script(file) => vec![("script", text(Some(file)))],
+    };
+    entries.extend([
+        ("name", text(Some(&model.name))),
+        ("params", constant(&model.params)),
+        ("used_by", set(users)),
+        ("calls", number(Some(model.calls))),
+        ("tokens", number(Some(model.tokens))),
+    ]);
+    table_of(entries)
+}
+
+fn reviewers(policy: &Policy) -> Toml {
+    table_of(exits::reviewers(policy).into_iter().map(|name| {
+        let reviewer = &policy.settings.reviewers[name];
+        let entries = [
+            ("component", text(Some(&reviewer.component))),
+            ("sha256", text(reviewer.sha256.as_ref())),
+            ("config", constant(&reviewer.config)),
+        ];
+        (name, table_of(entries))
+    }))
+}
+
+fn effect(effect: &Effect) -> String {
+    let rows = effect.rows.as_ref().map(|rows| format!("; rows = {}", rows.syntax));
+    let name = effect.name.as_ref().map(|name| format!("{name} = ")).unwrap_or_default();
+    format!(
+        "{}{name}{}{}",
+        repeat(&effect.repeat),
+        statement(&effect.sql),
+        rows.unwrap_or_default()
+    )
+}
+
+/// A line for the request, and one for each thing that decides whether it is repeated or how it
+/// is settled.
+fn call(call: &Call, rules: &Rules) -> Vec<String> {
+    let name = call.slot.map(|slot| format!("{} = ", rules.slots[slot].0)).unwrap_or_default();
+    let mut lines = vec![format!("{}{name}{}", repeat(&call.repeat), call.request)];
+    let key = call.idempotency_header.as_ref().map(|header| format!(" under {header}"));
+    lines.push(format!("- tried for {:?}{}", call.retry_for, key.unwrap_or_default()));
+    lines.push(format!("- returns {}", call.returns));
+    for (key, test) in [("success_if", &call.success_if), ("retry_if", &call.retry_if)] {
+        lines.extend(test.iter().map(|test| format!("- {key} {}", test.syntax)));
+    }
+    for (key, effects) in [("on_success", &call.on_success), ("on_failure", &call.on_failure)] {
+        lines.extend(effects.iter().map(|one| format!("- {key} {}", effect(one))));
+    }
+    lines
+}
+
+fn action(action: &Action) -> Vec<(&'static str, Toml)> {
+    let calls = action.calls.iter().flat_map(|one| call(one, &action.rules));
+    let effects = action.effects.iter().map(effect).chain(calls);
+    // A new fact is harmless unless it is one of these, which send data before any check.
+    let gets = action.rules.facts.iter().filter_map(|fact| fact.get());
+    let budget_reasons =
+        action.budgets.iter().flat_map(|budget| &budget.reason).flat_map(|reason| reason.holes());
+    let tells = action.result.iter().chain(quoted(&action.rules)).chain(budget_reasons);
+    let mut entries = vec![
+        ("effects", effects.collect::<Vec<_>>().into()),
+        ("tells", set(tells.map(|expr| &expr.syntax))),
+        ("gets", set(gets)),
+        ("once_per", text(action.once_per.as_ref().map(|key| &key.syntax))),
+        ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
+        ("review", table_of(action.review.iter().map(|name| (name, true.into())))),
+        ("args", fields(&action.args)),
+        (
+            "budgets",
+            table_of(action.budgets.iter().map(|definition| (&definition.id, budget(definition)))),
+        ),
+    ];
+    entries.extend(rules(&action.rules));
+    entries
+}
+
+/// What the reasons of these checks quote to the agent.
+fn quoted(rules: &Rules) -> impl Iterator<Item = &Expr> {
+    rules.checks.iter().flat_map(|check| &check.reason).flat_map(|reason| reason.holes())
+}
+
+fn rules(rules: &Rules) -> [(&'static str, Toml); 3] {
+    let (mut facts, mut checks) = (Vec::new(), Vec::new());
+    for fact in &rules.facts {
+        let (list, source) = match &fact.source {
+            Source::Select(rows) => (
+                &mut facts,
+                format!(
+                    "{}; reads {}",
+                    select(rows),
+                    tables_read(&rows.sql).collect::<Vec<_>>().join(", ")
+                ),
+            ),
+            Source::Value(expr) => (&mut facts, expr.syntax.to_string()),
+            Source::Get(request, ty) => (&mut facts, format!("{request}; returns {ty}")),
+            // It blocks, so dropping it is dropping checks.
+            Source::Report(name, _, args) => {
+                let args: Vec<_> =
+                    args.iter().map(|(name, expr)| format!("{name} = {}", expr.syntax)).collect();
+                (&mut checks, format!("report {name}({})", args.join(", ")))
+            }
+        };
+        list.push((&fact.name, format!("{}{source}", repeat(&fact.repeat)).into()));
+    }
+    checks.extend(rules.checks.iter().map(|check| {
+        (&check.id, format!("{}{}", repeat(&check.repeat), check.require.syntax).into())
+    }));
+    let sealed =
+        rules.checks.iter().filter(|check| check.sealed).map(|check| (&check.id, true.into()));
+    [("facts", table_of(facts)), ("checks", table_of(checks)), ("sealed", table_of(sealed))]
+}
+
+fn budget(budget: &Budget) -> Toml {
+    let clause = |word: &str, expr: &Option<Expr>| {
+        expr.as_ref().map(|expr| format!(" {word} {}", expr.syntax)).unwrap_or_default()
+    };
+    let what = budget.sum.as_ref().map_or("proposals".to_owned(), |sum| sum.syntax.to_string());
+    let shared = if budget.owner.is_none() { ", shared" } else { "" };
+    let counts = format!(
+        "{what} {}{}{}{shared}",
+        budget.window,
+        clause("per", &budget.per),
+        clause("when", &budget.when)
+    );
+    table_of([("counts", counts.into()), ("max", number(Some(budget.max)))])
+}
+
+fn repeat(Repeat { each, when }: &Repeat) -> String {
+    let clauses = [("each", each), ("when", when)]
+        .into_iter()
+        .filter_map(|(word, expr)| Some(format!("{word} {}: ", expr.as_ref()?.syntax)));
+    clauses.collect()
+}
+
+fn select(select: &Select) -> String {
+    format!("{}: {}", if select.many { "many" } else { "one" }, statement(&select.sql))
+}
+
+/// With the scale of minor units, since that changes what a number means.
+fn statement(sql: &Sql) -> String {
+    let scaled =
+        sql.statement.names.iter().zip(&sql.statement.columns).filter_map(|(name, stored)| {
+            match stored {
+                Stored::MinorUnits { scale } => {
+                    Some(format!("; {name} in minor units at scale {scale}"))
+                }
+                _ => None,
+            }
+        });
+    scaled.fold(sql.canonical.clone(), |text, note| text + &note)
+}
+
+fn fields(schema: &Schema) -> Toml {
+    let Kind::Object(fields) = &schema.kind else { return Table::new().into() };
+    table_of(fields.iter().map(|(name, field)| (name, declaration(field))))
+}
+
+fn declaration(schema: &Schema) -> Toml {
+    let (ty, detail) = match &schema.kind {
+        Kind::String { pattern } => ("string", vec![("pattern", text(pattern.as_ref()))]),
+        Kind::Decimal { scale } => ("decimal", vec![("scale", number(*scale))]),
+        Kind::Enum(members) => ("enum", vec![("enum", set(members.iter()))]),
+        Kind::List { of, unique } => {
+            ("list", vec![("unique", (*unique).into()), ("of", declaration(of))])
+        }
+        Kind::Object(_) => ("object", vec![("fields", fields(schema))]),
+        _ => (&*schema.ty().to_string(), Vec::new()),
+    };
+    let common = [
+        ("type", ty.into()),
+        ("optional", schema.optional.into()),
+        ("min", number(schema.min.as_ref())),
+        ("max", number(schema.max.as_ref())),
+    ];
+    table_of(common.into_iter().chain(detail))
+}

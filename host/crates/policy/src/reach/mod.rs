@@ -1,0 +1,237 @@
+//! What an agent can reach, read off its imports and its policy. Nothing here runs a guest or
+//! does I/O.
+
+mod compare;
+mod component;
+mod exits;
+mod influence;
+mod lock;
+mod mermaid;
+mod text;
+mod worst_case;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+pub use self::component::{Component, Import, ImportClass};
+use self::exits::Exit;
+use self::influence::Influence;
+use self::worst_case::WorstCase;
+use crate::{Action, Policy, Query, Rules, Sql};
+
+/// What an agent can read, propose and at worst spend.
+#[derive(Debug, Serialize)]
+pub struct Reach {
+    #[serde(flatten)]
+    component: Option<Component>,
+    #[serde(flatten)]
+    grants: Option<Grants>,
+    #[serde(skip)]
+    locked: toml::Table,
+}
+
+/// What the manifest grants, whether or not this component's imports make use of it.
+#[derive(Debug, Serialize)]
+struct Grants {
+    policy: String,
+    queries: Vec<QueryReach>,
+    reports: Vec<ReportReach>,
+    actions: Vec<ActionReach>,
+    influence: Vec<Influence>,
+    /// Where data can go, other than to the caller and the ledger.
+    exits: Vec<Exit>,
+}
+
+#[derive(Debug, Serialize)]
+struct QueryReach {
+    name: String,
+    tables: BTreeSet<String>,
+    columns: Vec<String>,
+    scope: Scope,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    filter: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Scope {
+    Caller,
+    /// It uses the caller, but not in a filter that every row is seen to pass.
+    Unproven,
+    Unscoped,
+}
+
+#[derive(Debug, Serialize)]
+struct ReportReach {
+    name: String,
+    tables: BTreeSet<String>,
+    checks: Vec<String>,
+    scope: Scope,
+}
+
+#[derive(Debug, Serialize)]
+struct ActionReach {
+    name: String,
+    checks: Vec<String>,
+    /// Each table, and what leads to it if no effect names it.
+    writes: BTreeMap<String, Option<String>>,
+    /// Those that its effects call.
+    services: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    once_per: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold_if: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reviewers: Vec<String>,
+    worst_case: WorstCase,
+}
+
+impl Reach {
+    pub fn new(component: Option<Component>, policy: Option<&Policy>) -> Self {
+        let mut reach =
+            Self { component, grants: policy.map(Grants::new), locked: toml::Table::new() };
+        reach.locked = lock::table(&reach, policy);
+        reach
+    }
+
+    /// The component's imports, by name.
+    pub fn imports(&self) -> Vec<(&str, ImportClass)> {
+        self.component
+            .iter()
+            .flat_map(|component| &component.imports)
+            .map(|import| (&*import.name, import.class))
+            .collect()
+    }
+
+    /// Why the component would not be allowed to run. It is empty if it would be.
+    pub fn refusals(&self) -> Vec<String> {
+        let Some(Component { imports, unbounded, .. }) = &self.component else { return Vec::new() };
+        let refused = imports.iter().filter_map(|import| {
+            Some(format!("import `{}` is refused: {}", import.name, import.reason.as_ref()?))
+        });
+        refused
+            .chain(unbounded.iter().map(|why| format!("the component is refused: {why}")))
+            .collect()
+    }
+
+    /// The actions that the agent may propose.
+    pub fn actions(&self) -> Vec<&str> {
+        self.grants.iter().flat_map(|grants| &grants.actions).map(|action| &*action.name).collect()
+    }
+
+    /// The tables behind its queries and reports, sorted.
+    pub fn tables_read(&self) -> Vec<&str> {
+        let tables = self.grants.iter().flat_map(|grants| {
+            grants
+                .queries
+                .iter()
+                .flat_map(|query| &query.tables)
+                .chain(grants.reports.iter().flat_map(|report| &report.tables))
+        });
+        sorted(tables)
+    }
+
+    /// The tables that its proposals can change, by triggers and cascades too, sorted.
+    pub fn tables_written(&self) -> Vec<&str> {
+        sorted(
+            self.grants
+                .iter()
+                .flat_map(|grants| &grants.actions)
+                .flat_map(|action| action.writes.keys()),
+        )
+    }
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    names.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+impl Grants {
+    fn new(policy: &Policy) -> Self {
+        let reports = policy.reports.iter().map(|(name, report)| ReportReach {
+            name: name.to_string(),
+            tables: report
+                .rules
+                .facts
+                .iter()
+                .filter_map(|fact| fact.sql())
+                .flat_map(tables_read)
+                .collect(),
+            checks: check_ids(&report.rules),
+            scope: Scope::of(report.rules.facts.iter().filter_map(|fact| fact.sql()).collect()),
+        });
+        Self {
+            policy: policy.hash.clone(),
+            queries: policy
+                .queries
+                .iter()
+                .map(|(name, query)| QueryReach::new(name, query))
+                .collect(),
+            reports: reports.collect(),
+            actions: policy
+                .menu()
+                .map(|(name, action)| ActionReach::new(name, action, policy))
+                .collect(),
+            influence: influence::all(policy),
+            exits: exits::all(policy),
+        }
+    }
+}
+
+impl Scope {
+    fn of(statements: Vec<&Sql>) -> Self {
+        let params = statements.iter().flat_map(|sql| &sql.params);
+        let mut names = params.flat_map(|param| param.expr.syntax.free_names());
+        if !names.any(|(name, _)| &**name == "caller") {
+            Self::Unscoped
+        } else if statements.iter().all(|sql| sql.caller_filter.is_some()) {
+            Self::Caller
+        } else {
+            Self::Unproven
+        }
+    }
+}
+
+impl QueryReach {
+    fn new(name: &str, query: &Query) -> Self {
+        let sql = &query.select.sql;
+        let columns = sql.statement.names.iter().map(ToString::to_string).collect();
+        Self {
+            name: name.to_owned(),
+            tables: tables_read(sql).collect(),
+            columns,
+            scope: Scope::of(vec![sql]),
+            filter: sql.caller_filter.clone(),
+        }
+    }
+}
+
+impl ActionReach {
+    fn new(name: &str, action: &Action, policy: &Policy) -> Self {
+        let writes = action.statements().flat_map(|(_, effect)| &effect.sql.footprint.writes);
+        let reports = action.rules.facts.iter().filter_map(|fact| match &fact.source {
+            crate::Source::Report(_, report, _) => Some(&report.rules),
+            _ => None,
+        });
+        Self {
+            name: name.to_owned(),
+            checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
+            writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
+            services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),
+            once_per: action.once_per.as_ref().map(|key| key.syntax.to_string()),
+            hold_if: action.hold_if.as_ref().map(|test| test.syntax.to_string()),
+            reviewers: action.review.iter().map(ToString::to_string).collect(),
+            worst_case: WorstCase::new(action, policy),
+        }
+    }
+}
+
+fn tables_read(sql: &Sql) -> impl Iterator<Item = String> {
+    let opaque = sql.footprint.opaque.then(|| "(whatever a virtual table reads)".to_owned());
+    sql.footprint.reads.keys().cloned().chain(opaque)
+}
+
+fn check_ids(rules: &Rules) -> Vec<String> {
+    rules.checks.iter().map(|check| check.id.to_string()).collect()
+}

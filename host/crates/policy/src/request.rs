@@ -1,0 +1,162 @@
+//! Building an HTTP request from its templates. A value never becomes syntax.
+
+use std::fmt;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::expr::EvalError;
+use crate::value::{Body, Outgoing, Text, Value, to_json_text};
+use crate::{Expr, Part, Template};
+
+#[derive(Debug)]
+pub struct Request {
+    pub service: Text,
+    pub method: &'static str,
+    pub path: Template,
+    pub body: Option<(Encoding, Shape)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Encoding {
+    Json,
+    Form,
+}
+
+/// A body as the manifest writes it.
+#[derive(Debug)]
+pub enum Shape {
+    Constant(Value),
+    /// A string that is one `${…}`, whose value keeps its type.
+    Whole(Expr),
+    Text(Template),
+    List(Vec<Shape>),
+    Table(Vec<(Text, Shape)>),
+}
+
+/// Gives the value of one `${…}`.
+pub(crate) type Fill<'a> = &'a mut dyn FnMut(&Expr) -> Result<Value, EvalError>;
+
+type Encode = fn(&Expr, &str) -> Result<String, EvalError>;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+impl Request {
+    pub fn exprs(&self) -> Vec<&Expr> {
+        self.path.holes().chain(self.body.iter().flat_map(|(_, shape)| shape.exprs())).collect()
+    }
+
+    /// The service, the method and the path as it was written.
+    pub fn route(&self) -> String {
+        let path = self.path.0.iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Hole(expr) => format!("${{{}}}", expr.syntax),
+        });
+        format!("{} {} {}", self.service, self.method, path.collect::<String>())
+    }
+
+    pub(crate) fn build(&self, fill: Fill<'_>) -> Result<Outgoing, EvalError> {
+        let (path, body) = self.build_with(fill, |expr, text| match text {
+            // These would change which resource is meant, however they are encoded.
+            "" | "." | ".." => Err(EvalError::Fault(
+                format!("`{}` is empty, `.` or `..`, which a URL cannot carry", expr.syntax).into(),
+            )),
+            _ => Ok(utf8_percent_encode(text, RESERVED).to_string()),
+        })?;
+        let body = body.map(|(encoding, value)| match encoding {
+            Encoding::Json => Body::Json(to_json_text(&value)),
+            Encoding::Form => {
+                let mut form = form_urlencoded::Serializer::new(String::new());
+                flatten("", &value, &mut form);
+                Body::Form(form.finish())
+            }
+        });
+        Ok(Outgoing {
+            service: self.service.to_string(),
+            method: self.method.to_owned(),
+            path,
+            body,
+        })
+    }
+
+    fn build_with(
+        &self,
+        fill: Fill<'_>,
+        encode: Encode,
+    ) -> Result<(String, Option<(Encoding, Value)>), EvalError> {
+        let path = join(&self.path, fill, encode)?;
+        let body = self
+            .body
+            .as_ref()
+            .map(|(encoding, shape)| shape.value(fill).map(|value| (*encoding, value)));
+        Ok((path, body.transpose()?))
+    }
+}
+
+/// As it was written, without its layout.
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let written = self
+            .build_with(&mut |expr| Ok(format!("${{{}}}", expr.syntax).into()), |_, text| {
+                Ok(text.to_owned())
+            });
+        f.write_str(&self.route())?;
+        match written.map_err(|_| fmt::Error)?.1 {
+            Some((Encoding::Json, body)) => write!(f, " json {}", to_json_text(&body)),
+            Some((Encoding::Form, body)) => write!(f, " form {}", to_json_text(&body)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Shape {
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Whole(expr) => vec![expr],
+            Self::Text(template) => template.holes().collect(),
+            Self::List(items) => items.iter().flat_map(Self::exprs).collect(),
+            Self::Table(fields) => fields.iter().flat_map(|(_, shape)| shape.exprs()).collect(),
+        }
+    }
+
+    fn value(&self, fill: Fill<'_>) -> Result<Value, EvalError> {
+        match self {
+            Self::Constant(value) => Ok(value.clone()),
+            Self::Whole(expr) => fill(expr),
+            Self::Text(text) => join(text, fill, |_, text| Ok(text.to_owned())).map(Value::from),
+            Self::List(items) => items.iter().map(|item| item.value(fill)).collect(),
+            Self::Table(fields) => fields
+                .iter()
+                .map(|(name, shape)| Ok((name.clone(), shape.value(fill)?)))
+                .collect::<Result<_, _>>()
+                .map(Value::Record),
+        }
+    }
+}
+
+fn join(Template(parts): &Template, fill: Fill<'_>, encode: Encode) -> Result<String, EvalError> {
+    let parts = parts.iter().map(|part| match part {
+        Part::Text(text) => Ok(text.clone()),
+        Part::Hole(expr) => match fill(expr)? {
+            Value::Null => Err(EvalError::Null(format!("`{}` is null", expr.syntax).into())),
+            value => encode(expr, &value.to_string()),
+        },
+    });
+    parts.collect()
+}
+
+/// Nests with brackets, as in `metadata[order]=A-1`. A null is left out.
+fn flatten(key: &str, value: &Value, form: &mut form_urlencoded::Serializer<'_, String>) {
+    let inner =
+        |name: &str| if key.is_empty() { name.to_owned() } else { format!("{key}[{name}]") };
+    match value {
+        Value::Null => {}
+        Value::Record(record) => {
+            record.iter().for_each(|(name, value)| flatten(&inner(name), value, form));
+        }
+        Value::List(items) => (0..)
+            .zip(items.iter())
+            .for_each(|(index, item)| flatten(&inner(&index.to_string()), item, form)),
+        scalar => _ = form.append_pair(key, &scalar.to_string()),
+    }
+}

@@ -1,0 +1,89 @@
+//! Which database, of either kind.
+
+use std::fmt;
+use std::path::Path;
+
+#[cfg(feature = "postgres")]
+use super::postgres;
+use super::{Result, StoreError, sqlite};
+
+#[derive(Clone, Debug)]
+pub enum Location {
+    Sqlite(sqlite::Location),
+    #[cfg(feature = "postgres")]
+    Postgres(postgres::Location),
+}
+
+/// SQL to run on a new database, and what to call it in an error.
+pub type Script = (String, String);
+
+impl Location {
+    /// A relative path in `url` starts at `base`. No error quotes the URL, which may hold a password.
+    pub fn parse(url: &str, base: &Path) -> Result<Self> {
+        let why = match url.split_once(':') {
+            Some(("sqlite", path)) => return sqlite::Location::parse(path, base).map(Self::Sqlite),
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => {
+                return postgres::Location::parse(url, base).map(Self::Postgres);
+            }
+            #[cfg(not(feature = "postgres"))]
+            Some(("postgres" | "postgresql", _)) => {
+                "this build of Proviso lacks the feature `postgres`"
+            }
+            _ => {
+                "a database URL has to start with `sqlite:`, as in `sqlite:shop.db`, or with `postgres://`"
+            }
+        };
+        Err(StoreError::Unavailable(why.into()))
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::Sqlite(_))
+    }
+
+    /// Only a SQLite file can be found to be missing without opening it, and only one is ever made.
+    pub fn exists(&self) -> bool {
+        self.file().is_none_or(sqlite::Location::exists)
+    }
+
+    pub fn create(&self, scripts: &[Script]) -> Result<()> {
+        self.file().map_or(Ok(()), |file| file.create(scripts))
+    }
+
+    fn file(&self) -> Option<&sqlite::Location> {
+        match self {
+            Self::Sqlite(file) => Some(file),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => None,
+        }
+    }
+
+    /// A new database after `scripts`, which goes when its last user does. It is on the same
+    /// server as `beside`, if that is on one, and has nothing of that database in it. Blocks.
+    pub fn scratch(beside: Option<&Self>, scripts: &[Script]) -> Result<Self> {
+        match beside {
+            #[cfg(feature = "postgres")]
+            Some(Self::Postgres(server)) => server.scratch(false, scripts).map(Self::Postgres),
+            _ => sqlite::Location::scratch(None, scripts).map(Self::Sqlite),
+        }
+    }
+
+    /// A scratch copy of a scratch database, after `scripts`. Blocks.
+    pub fn copy(&self, scripts: &[Script]) -> Result<Self> {
+        match self {
+            Self::Sqlite(file) => sqlite::Location::scratch(Some(file), scripts).map(Self::Sqlite),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.scratch(true, scripts).map(Self::Postgres),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(file) => file.fmt(f),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What the tests, the benchmarks and xtask set up alike.
+
+pub mod cluster;
+pub mod fake_model;
+pub mod measure;
