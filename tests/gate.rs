@@ -163,7 +163,7 @@ async fn a_proposal_that_aborts_a_shared_commit_takes_no_other_with_it() {
     );
     assert_eq!(project.rows("SELECT count(*) FROM sales"), json!([[50]]));
     assert_eq!(
-        project.rows("SELECT count(*) FROM proviso_ledger WHERE kind = 'proposal'"),
+        project.ledger("SELECT count(*) FROM entries WHERE kind = 'proposal'"),
         json!([[100]])
     );
 }

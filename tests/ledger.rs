@@ -50,31 +50,41 @@ fn log_lists_the_newest_first_and_pages() {
 
 #[test]
 fn verify_names_the_place_of_any_edit_removal_or_reordering() {
+    const IN_FIRST_COMMIT: &str =
+        "run RUN, entry 1: it, or one up to entry 3, has been changed or moved";
     for (tampering, place) in [
         (
-            "UPDATE proviso_ledger SET body = replace(body, '50.00', '5.00') WHERE run = 'RUN' AND seq = 3",
-            "run RUN, entry 3: it has been changed",
+            "UPDATE entries SET body = replace(body, '50.00', '5.00') WHERE run = 'RUN' AND seq = 3",
+            IN_FIRST_COMMIT,
+        ),
+        ("UPDATE entries SET at = '2020' WHERE run = 'RUN' AND seq = 1", IN_FIRST_COMMIT),
+        ("UPDATE entries SET data = NULL WHERE run = 'RUN' AND seq = 2", IN_FIRST_COMMIT),
+        (
+            "UPDATE entries SET seq = -seq WHERE run = 'RUN' AND seq IN (2, 3); UPDATE entries SET seq = 5 + seq WHERE seq < 0",
+            IN_FIRST_COMMIT,
         ),
         (
-            "UPDATE proviso_ledger SET at = '2020' WHERE run = 'RUN' AND seq = 1",
-            "run RUN, entry 1: it has been changed",
+            "UPDATE entries SET kind = 'log' WHERE run = 'RUN' AND seq = 4",
+            "run RUN, entry 4: it has been changed",
         ),
         (
-            "UPDATE proviso_ledger SET data = NULL WHERE run = 'RUN' AND seq = 2",
-            "run RUN, entry 2: it has been changed",
+            "DELETE FROM entries WHERE run = 'RUN' AND seq = 2",
+            "run RUN, entry 1: it, or one up to entry 2, has been",
         ),
         (
-            "DELETE FROM proviso_ledger WHERE run = 'RUN' AND seq = 2",
-            "run RUN, entry 2: it is missing",
+            "DELETE FROM proviso_ledger WHERE run = 'RUN' AND seq = 1",
+            "run RUN, entry 1: it is missing",
         ),
         (
             "DELETE FROM proviso_ledger WHERE run = 'RUN' AND seq = 4",
             "run RUN, entry 4: it is missing",
         ),
+        ("UPDATE proviso_ledger SET body = hash WHERE run = 'RUN' AND seq = 1", IN_FIRST_COMMIT),
         (
-            "UPDATE proviso_ledger SET seq = -seq WHERE run = 'RUN' AND seq IN (2, 3); UPDATE proviso_ledger SET seq = 5 + seq WHERE seq < 0",
-            "run RUN, entry 2: it has been changed or moved",
+            "UPDATE proviso_ledger SET entries = 2 WHERE run = 'RUN' AND seq = 4",
+            "run RUN, entry 4: it, or one up to entry 5,",
         ),
+        ("DELETE FROM proviso_dictionaries", IN_FIRST_COMMIT),
         ("DELETE FROM proviso_runs WHERE id = 'RUN'", "run RUN: it has entries"),
         (
             "DELETE FROM proviso_ledger WHERE run = 'RUN'; DELETE FROM proviso_runs WHERE id = 'RUN'",
@@ -94,7 +104,9 @@ fn verify_names_the_place_of_any_edit_removal_or_reordering() {
     ] {
         let (shop, run) = with_history();
         shop.cli(&["verify"]).exits(0).says("ok: 3 runs, 10 entries, 3 checkpoints");
-        shop.execute(&tampering.replace("RUN", &run));
+        let tamper =
+            if tampering.contains("proviso_") { Project::execute } else { Project::edit_ledger };
+        tamper(&shop, &tampering.replace("RUN", &run));
         shop.cli(&["verify"]).exits(1).says(&place.replace("RUN", &run));
     }
 }

@@ -34,15 +34,6 @@ fn sql(shop: &Project, sql: &str) {
     shop.db().execute_batch(sql).unwrap();
 }
 
-#[track_caller]
-fn edit_ledger(shop: &Project, column: &str, old: &str, new: &str) {
-    let update = format!(
-        "UPDATE proviso_ledger SET {column} = replace({column}, ?1, ?2)
-         WHERE kind = 'proposal' AND instr({column}, ?1)"
-    );
-    assert_ne!(shop.db().execute(&update, [old, new]).unwrap(), 0, "no `{old}` in the ledger");
-}
-
 #[test]
 fn a_chat_is_identical_after_the_rows_the_schema_and_the_policy_have_moved_on() {
     let shop = chat_shop();
@@ -141,7 +132,8 @@ fn budgets_repeats_holds_and_approvals_are_identical() {
     let puppet = ["--agent", &guest("puppet")];
     identical(&shop, &run["run"], &puppet, 9, 6);
 
-    edit_ledger(&shop, "data", r#""used":["96"]"#, r#""used":["6"]"#);
+    let (old, new) = (r#""used":["96"]"#, r#""used":["6"]"#);
+    shop.edit_ledger(&format!("UPDATE entries SET data = replace(data, '{old}', '{new}')"));
     has(&replay(&shop, &run["run"], &puppet)["difference"], ".5, BUDGET: recorded");
 }
 
@@ -181,8 +173,8 @@ fn an_interrupted_run_is_compared_as_far_as_it_was_recorded() {
     let shop = chat_shop();
     let run = shop.cli(&["run", "Hello", "--json"]).exits(0).json();
     // As a host that was killed would leave it: nothing after its last commit.
-    let last = "SELECT max(seq) FROM proviso_ledger WHERE kind = 'proposal'";
-    sql(&shop, &format!("DELETE FROM proviso_ledger WHERE seq > ({last})"));
+    let last = "SELECT max(seq) FROM entries WHERE kind = 'proposal'";
+    shop.edit_ledger(&format!("DELETE FROM entries WHERE seq > ({last})"));
     identical(&shop, &run["run"], &[], 7, 2);
 }
 
@@ -216,7 +208,7 @@ fn an_edited_fact_or_outcome_is_named() {
         let lines = [1, 50].map(|amount| line("pay", json!({"id": amount, "amount": amount})));
         shop.apply(&[&lines[0], &lines[1]]);
         identical(&shop, &json!("last"), &[], 0, 2);
-        edit_ledger(&shop, column, old, new);
+        shop.edit_ledger(&format!("UPDATE entries SET {column} = replace({column}, '{old}', '{new}') WHERE kind = 'proposal'"));
         has(&replay(&shop, &json!("last"), &[])["difference"], difference);
     }
 }
@@ -227,7 +219,7 @@ fn an_edited_answer_or_output_is_named() {
     let run = shop.cli(&["run", "Hello", "--json"]).exits(0).json();
     let edit = |column: &str, kind: &str| {
         let set = format!("{column} = replace({column}, '50.00', '55.00')");
-        sql(&shop, &format!("UPDATE proviso_ledger SET {set} WHERE kind = '{kind}'"));
+        shop.edit_ledger(&format!("UPDATE entries SET {set} WHERE kind = '{kind}'"));
         replay(&shop, &run["run"], &[])["difference"].take()
     };
     has(&edit("body", "end"), "the end: recorded");

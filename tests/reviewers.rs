@@ -116,10 +116,7 @@ fn a_pass_overrides_nothing() {
         shop.propose("refund", json!({"order_id": order, "amount": amount, "note": "pass"}))
     };
     assert_eq!(propose("A-1001", "51")["stage"], "check");
-    assert_eq!(
-        shop.rows("SELECT count(*) FROM proviso_ledger WHERE kind = 'review'"),
-        json!([[0]])
-    );
+    assert_eq!(shop.ledger("SELECT count(*) FROM entries WHERE kind = 'review'"), json!([[0]]));
     assert_eq!(propose("A-1004", "240")["outcome"], "held");
     assert_eq!(propose("A-1001", "50")["outcome"], "applied");
 }

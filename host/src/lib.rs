@@ -16,21 +16,25 @@
 #![deny(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod audit;
 mod author;
 mod cli;
-mod gate;
-mod host;
-mod http;
-mod ledger;
+mod error;
+mod files;
 mod model;
-mod outbox;
+mod project;
+mod run;
 #[cfg(feature = "server")]
 mod server;
 
+pub use audit::Reach;
 /// The body of the `proviso` binary. It is no part of the library's API.
 #[doc(hidden)]
 pub use cli::main as __main;
-pub use gate::{Approver, First, Hold, Outcome, Proposal, Stage};
-pub use host::{Builder, Error, ErrorKind, Host, Reach, Request, Run, Status};
+pub use error::{Error, ErrorKind};
+pub use proviso_gate::Approver;
 pub use proviso_policy::reach::ImportClass;
-pub use proviso_policy::{CheckStatus, Verdict};
+pub use proviso_policy::{CheckStatus, CheckVerdict as Verdict, First, Outcome, Proposal, Stage};
+pub use proviso_store::holds::Hold;
+pub use proviso_store::ledger::Status;
+pub use run::{Builder, Host, Request, Run};

@@ -43,8 +43,11 @@ pub fn audit(till: &Project, stripe: &Stripe, told: &[(usize, &str)]) {
         assert!(*outcome != "applied" || statuses.contains("paid"), "order {order} is not paid");
     }
 
-    let entries =
-        |test: &str| column(till, &format!("SELECT subject FROM proviso_ledger WHERE {test}"));
+    let entries = |test: &str| -> BTreeSet<String> {
+        let subjects =
+            till.ledger(&format!("SELECT json_group_array(subject) FROM entries WHERE {test}"));
+        serde_json::from_str(subjects[0][0].as_str().unwrap()).unwrap()
+    };
     let sent = entries(r#"kind = 'effect' AND body LIKE '%"state":"sending"%'"#);
     for request in stripe.service.seen().iter().filter_map(|seen| seen.form().remove("proposal")) {
         assert!(sent.contains(&request), "the request of {request} is not in the ledger");
@@ -74,8 +77,8 @@ pub fn audit(till: &Project, stripe: &Stripe, told: &[(usize, &str)]) {
     let statement = paid.iter().map(|(proposal, paid)| json!([proposal, paid.id, paid.cents]));
     assert_eq!(books, statement.collect::<Value>());
     for table in ["proviso_spending", "proviso_once"] {
-        let stakes = column(till, &format!("SELECT proposal FROM {table}"));
-        assert!(stakes.iter().eq(paid.keys()), "{table} has {stakes:?}");
+        let reserved = column(till, &format!("SELECT proposal FROM {table}"));
+        assert!(reserved.iter().eq(paid.keys()), "{table} has {reserved:?}");
     }
     till.cli(&["verify"]).exits(0);
 }

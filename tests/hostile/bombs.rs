@@ -234,7 +234,7 @@ fn a_flood_is_recorded_up_to_its_limit() {
 
     let error = "the agent made more than 3 reads (`limits.reads`)";
     let shop = flood("reads = 3", json!(["forever", "query", "order", ORDER]), error);
-    assert_eq!(shop.rows("SELECT count(*) FROM proviso_ledger WHERE kind = 'read'"), json!([[3]]));
+    assert_eq!(shop.ledger("SELECT count(*) FROM entries WHERE kind = 'read'"), json!([[3]]));
 
     let error = "the agent logged more than 200 bytes (`limits.log`)";
     let shop = flood("log = 200", json!(["forever", "log", "again"]), error);
@@ -284,9 +284,7 @@ fn a_proposal_somewhat_too_large_is_rejected_and_kept_as_a_hash() {
         "a proposal may be at most 1048576 bytes (`limits.message`)"
     );
     assert_eq!(
-        shop.rows(
-            "SELECT data ->> '$.sent.args.bytes' FROM proviso_ledger WHERE kind = 'proposal'"
-        ),
+        shop.ledger("SELECT data ->> '$.sent.args.bytes' FROM entries WHERE kind = 'proposal'"),
         json!([[2_000_000]])
     );
 }

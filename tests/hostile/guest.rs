@@ -141,5 +141,7 @@ impl Guest {
 
 /// The level and the text of each log entry in the ledger.
 pub fn logged(shop: &Project) -> Value {
-    shop.rows("SELECT body ->> 'level', body ->> 'text' FROM proviso_ledger WHERE kind = 'log' ORDER BY seq")
+    shop.ledger(
+        "SELECT body ->> 'level', body ->> 'text' FROM entries WHERE kind = 'log' ORDER BY seq",
+    )
 }

@@ -240,8 +240,8 @@ fn random_numbers_come_from_the_seed_in_the_ledger() {
     let shop = guest.shop();
     let outputs = [(); 2].map(|()| {
         let run = guest.run_in(&shop, &["--json"]).exits(0).json();
-        let seed = shop.rows(&format!(
-            "SELECT atom FROM proviso_ledger, json_tree(body) WHERE key = 'seed' AND run = '{}'",
+        let seed = shop.ledger(&format!(
+            "SELECT atom FROM entries, json_tree(body) WHERE key = 'seed' AND run = '{}'",
             run["run"].as_str().unwrap()
         ));
         let seed = hex::decode(seed[0][0].as_str().unwrap()).unwrap();
@@ -264,8 +264,10 @@ fn a_replay_has_the_runs_clock_and_random_numbers() {
     let shop = guest.shop();
     guest.run_in(&shop, &[]).exits(0);
     shop.cli(&["replay", "last"]).exits(0);
-    let reseed = "UPDATE proviso_ledger SET body = json_replace(body, '$.agent.seed', ?1)";
-    shop.db().execute(reseed, ["0".repeat(64)]).unwrap();
+    let seed = "0".repeat(64);
+    shop.edit_ledger(&format!(
+        "UPDATE entries SET body = json_replace(body, '$.agent.seed', '{seed}')"
+    ));
     shop.cli(&["replay", "last"]).exits(1).says("different at the end");
 }
 

@@ -190,8 +190,7 @@ fn the_key_reaches_neither_the_guest_nor_the_ledger() {
     let ran = ran.says("You sent [secret]").says("Bearer [secret]").says("check `model.key`");
     assert!(model.asked()[0].head.contains(&format!("authorization: bearer {KEY}")));
 
-    let ledger = shop.rows("SELECT body, data FROM proviso_ledger").to_string()
-        + &shop.rows("SELECT body FROM proviso_blobs").to_string();
+    let ledger = shop.ledger("SELECT body, data FROM entries").to_string();
     assert!(ledger.contains("You sent [secret]"));
     for text in [ran.out, ran.err, ledger] {
         assert!(!text.contains(&KEY[..9]), "{text}");

@@ -105,9 +105,13 @@ on_success = "INSERT INTO notes VALUES (${response.headers.X_Said})""#;
     let unusable = run(&format!("{SECRET}\nx")).says("a header cannot carry");
     assert_eq!(service.seen()[0].headers["authorization"], format!("Bearer {SECRET}"));
 
-    let kept = ["notes", "proviso_ledger", "proviso_blobs", "proviso_outbox"]
-        .map(|table| project.rows(&format!("SELECT * FROM {table}")));
-    let everything = format!("{ran:?}{unusable:?}{kept:?}{}", outbox(&project));
+    let kept =
+        ["notes", "proviso_outbox"].map(|table| project.rows(&format!("SELECT * FROM {table}")));
+    let everything = format!(
+        "{ran:?}{unusable:?}{kept:?}{}{}",
+        project.ledger("SELECT * FROM entries"),
+        outbox(&project)
+    );
     assert!(everything.contains("[secret]") && !everything.contains("hush"), "{everything}");
 }
 

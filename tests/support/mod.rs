@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 pub mod gitea;
+mod ledger;
 #[cfg(all(feature = "server", unix))]
 pub mod node;
 pub mod postgres;
@@ -253,20 +254,7 @@ impl Project {
         if let Some(database) = &self.postgres {
             return database.rows(sql);
         }
-        let db = self.db();
-        let mut statement = db.prepare(sql).unwrap();
-        let columns = statement.column_count();
-        let cell = |cell: Cell| match cell {
-            Cell::Null => Value::Null,
-            Cell::Integer(int) => json!(int),
-            Cell::Real(float) => json!(float),
-            Cell::Text(text) => json!(text),
-            Cell::Blob(bytes) => json!(bytes),
-        };
-        let rows = statement.query_map([], |row| {
-            (0..columns).map(|at| row.get(at).map(cell)).collect::<Result<Value, _>>()
-        });
-        rows.unwrap().map(Result::unwrap).collect()
+        rows_of(&self.db(), sql)
     }
 
     /// Every row of every table that is the user's.
@@ -278,6 +266,23 @@ impl Project {
         let names = tables.as_array().unwrap().iter().map(|row| row[0].as_str().unwrap());
         names.map(|name| (name, self.rows(&format!("SELECT * FROM {name}")))).collect()
     }
+}
+
+#[track_caller]
+fn rows_of(db: &rusqlite::Connection, sql: &str) -> Value {
+    let mut statement = db.prepare(sql).unwrap();
+    let columns = statement.column_count();
+    let cell = |cell: Cell| match cell {
+        Cell::Null => Value::Null,
+        Cell::Integer(int) => json!(int),
+        Cell::Real(float) => json!(float),
+        Cell::Text(text) => json!(text),
+        Cell::Blob(bytes) => json!(bytes),
+    };
+    let rows = statement.query_map([], |row| {
+        (0..columns).map(|at| row.get(at).map(cell)).collect::<Result<Value, _>>()
+    });
+    rows.unwrap().map(Result::unwrap).collect()
 }
 
 pub fn line(action: &str, args: Value) -> String {

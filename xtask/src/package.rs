@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::shell::{cargo, root, run, target};
 
 /// The crates that `proviso` is built on, which are published with it.
-const INTERNAL: [&str; 3] = ["proviso-policy", "proviso-sandbox", "proviso-store"];
+const INTERNAL: [&str; 4] = ["proviso-gate", "proviso-policy", "proviso-sandbox", "proviso-store"];
 
 /// Gives the path of the installed binary.
 pub fn install() -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 //! runs an agent or opens a database.
 
 mod build;
+pub(crate) mod cases;
 pub(crate) mod scaffold;
 mod tools;
 pub(crate) mod types;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
 use proviso_policy::value::time;
+use proviso_store::ledger::Anchor;
 
-use crate::gate::{Approver, Outcome};
-use crate::host::{Request, Source};
-use crate::ledger::Anchor;
+use crate::Request;
+use crate::project::Source;
+use crate::{Approver, Outcome};
 
 /// Runs untrusted agents in a sandbox. The agent proposes; the gate disposes.
 #[derive(Parser)]
@@ -101,6 +102,7 @@ impl Cli {
             manifest: self.manifest.clone().unwrap_or_else(|| "proviso.toml".into()),
             database: self.database.clone(),
             agent,
+            progress: Some(super::progress::migrating),
             dry_run: false,
         }
     }
@@ -166,7 +168,7 @@ pub(super) struct FailOn {
 }
 
 impl FailOn {
-    pub fn allows(&self, proposals: &[crate::gate::Proposal]) -> bool {
+    pub fn allows(&self, proposals: &[crate::Proposal]) -> bool {
         !proposals.iter().any(|proposal| self.fail_on.contains(&proposal.outcome))
     }
 }
@@ -198,7 +200,7 @@ impl Decide {
         };
         let name =
             self.by.clone().or_else(logged_in).unwrap_or_else(|| "the command line".to_owned());
-        Approver { name, note: self.note.clone(), now: self.at.now }
+        Approver::with(name, self.note.clone(), self.at.now)
     }
 }
 

@@ -13,7 +13,7 @@ use super::args::Cli;
 use super::output::{self, BOLD, GOOD, Output, PLAIN};
 use super::progress::Progress;
 use crate::author::{self, Language, MANIFEST_SCHEMA, SOURCE_FOLDER, scaffold};
-use crate::host::{Project, Source};
+use crate::project::{Project, Source};
 
 #[derive(Args)]
 pub(super) struct Init {

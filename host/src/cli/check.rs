@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::output::{self, BAD, GOOD, Output, PLAIN, counted};
 use super::{Finished, args};
-use crate::host::cases::Suite;
-use crate::host::{Project, Source};
+use crate::author::cases::Suite;
+use crate::project::{Project, Source};
 
 pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::output::{BAD, GOOD, Output, PLAIN};
 use super::{Finished, args};
+use crate::Builder;
 use crate::Reach;
-use crate::host::reach::lock_file;
-use crate::host::{Builder, Source};
+use crate::project::Source;
 
 pub(super) fn inspect(
     source: Source,
@@ -15,7 +15,7 @@ pub(super) fn inspect(
     args: &args::Inspect,
     output: Output,
 ) -> Finished {
-    let lock = lock_file(&source);
+    let lock = source.lock_file();
     let reach = match &args.component {
         Some(component) if !names_manifest && !args.lock && !args.locked => {
             Reach::of_component(component)?

@@ -2,32 +2,29 @@
 
 use anyhow::bail;
 use proviso_policy::value::to_json_text;
-use proviso_store::{Connection, Result};
+use proviso_store::ledger::{self, Event, RunRecord, Started, Verified};
+use proviso_store::{Result, Snapshot};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::output::{BAD, DIM, GOOD, Output, PLAIN, counted};
 use super::trace::{self, Trace};
 use super::{Finished, args};
-use crate::host::events::Started;
-use crate::host::project::ledger as open;
-use crate::host::story::Story;
-use crate::host::{Source, replay};
-use crate::ledger::{self, Verified};
+use crate::Run;
+use crate::audit::{Summary, open_ledger as open, replay};
+use crate::project::Source;
 
 pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Finished {
     let reader = open(source).await?;
-    let list = reader.read(move |connection| {
+    let list = reader.read(move |db| {
         let (mut before, mut listed) = (args.before, 0);
         output.fragment("{\"runs\":[");
-        while let page @ [_, ..] = &ledger::runs_before(
-            connection,
-            before.as_deref(),
-            (i64::from(args.limit) - listed).min(256),
-        )?[..]
+        while let page @ [_, ..] =
+            &ledger::runs_before(db, before.as_deref(), (i64::from(args.limit) - listed).min(256))?
+                [..]
         {
             for run in page {
-                let summary = Story::load(connection, run)?.into_summary(run);
+                let summary = Summary::load(db, run)?;
                 output.fragment(&format!(
                     "{}{}",
                     if listed == 0 { "" } else { "," },
@@ -58,12 +55,12 @@ pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Fini
 
 pub(super) async fn show(source: Source, args: args::Show, output: Output) -> Finished {
     let (reader, wanted) = (open(source).await?, args.run.clone());
-    let shown = reader.read(move |connection| {
-        let run = ledger::find_run(connection, &wanted)?;
-        if Started::of(connection, &run)?.is_none() {
+    let shown = reader.read(move |db| {
+        let run = ledger::find_run(db, &wanted)?;
+        if ledger::started(db, &run)?.is_none() {
             return Ok(false);
         }
-        show_run(connection, &run, output).map(|()| true)
+        show_run(db, &run, output).map(|()| true)
     });
     if !shown.await? {
         bail!("there is no run `{}` in the ledger: `proviso log` lists them", args.run);
@@ -71,7 +68,7 @@ pub(super) async fn show(source: Source, args: args::Show, output: Output) -> Fi
     Ok(true)
 }
 
-fn show_run(connection: &mut dyn Connection, run: &str, output: Output) -> Result<()> {
+fn show_run(db: &mut Snapshot<'_>, run: &str, output: Output) -> Result<()> {
     #[derive(Serialize)]
     struct Shown<'a> {
         at: &'a str,
@@ -80,32 +77,35 @@ fn show_run(connection: &mut dyn Connection, run: &str, output: Output) -> Resul
         data: Option<&'a RawValue>,
     }
 
-    let (mut story, mut trace, mut separator) = (Story::default(), Trace::new(output), "");
+    let (mut record, mut trace, mut separator) = (RunRecord::default(), Trace::new(output), "");
     output.fragment(&format!("{{\"run\":{},\"entries\":[", to_json_text(run)));
-    ledger::entries(connection, run, true, |entry| {
+    ledger::lines(db, run, true, |line| {
         let (body, data) = (
-            serde_json::from_str(&entry.body).ok(),
-            entry.data.as_ref().and_then(|data| serde_json::from_str(&data.text).ok()),
+            serde_json::from_str(&line.body).ok(),
+            line.data.as_ref().and_then(|data| serde_json::from_str(data).ok()),
         );
         output.fragment(&format!(
             "{separator}{}",
-            to_json_text(&Shown { at: &entry.at, kind: &entry.kind, body, data })
+            to_json_text(&Shown { at: &line.at, kind: &line.kind, body, data })
         ));
         separator = ",";
-        story.add(&entry)?;
-        if let Some(Started { policy, agent, .. }) = entry.event()? {
+        let entry = line.parse()?;
+        if let Event::Start(Started { policy, agent, .. }) = &entry.event {
             let component = agent
+                .as_ref()
                 .map(|agent| format!("  component {:.12}", agent.component))
                 .unwrap_or_default();
             output.line(&[
                 (super::output::BOLD, "started  "),
-                (PLAIN, &entry.at),
+                (PLAIN, &line.at),
                 (DIM, &format!("  policy {policy:.12}{component}")),
             ]);
         }
-        trace.entry(&entry)
+        trace.entry(&entry);
+        record.add(&line.at, entry.event);
+        Ok(())
     })?;
-    let run = story.into_run(run);
+    let run = Run::recorded(run, record);
     let rest = serde_json::json!({"status": run.status, "output": run.output, "error": run.error, "proposals": run.proposals});
     output.fragment(&format!("],{}\n", rest.to_string().trim_start_matches('{')));
     trace::end(output, &run);
@@ -113,12 +113,10 @@ fn show_run(connection: &mut dyn Connection, run: &str, output: Output) -> Resul
 }
 
 pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -> Finished {
-    let found = open(source)
-        .await?
-        .read(move |connection| ledger::verify(connection, args.anchor.as_ref()))
-        .await?;
+    let found =
+        open(source).await?.read(move |db| ledger::verify(db, args.anchor.as_ref())).await?;
     output.object(&found);
-    let Verified { ok, runs, entries, checkpoints, unanchored, anchor, problems } = found;
+    let Verified { ok, runs, entries, checkpoints, removed, unanchored, anchor, problems } = found;
     problems.iter().for_each(|problem| output.line(&[(BAD, "FAIL  "), (PLAIN, problem)]));
     if ok {
         let counts = [
@@ -128,6 +126,9 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
         ];
         output.line(&[(GOOD, "ok"), (PLAIN, ": "), (PLAIN, &counts.join(", "))]);
         anchor.inspect(|anchor| output.text(&format!("anchor: {anchor}")));
+        if removed > 0 {
+            output.text(&format!("removed: {}", counted(removed, "run", "runs")));
+        }
         if unanchored > 0 {
             output.text(&format!(
                 "not yet under a checkpoint: {}",

@@ -23,7 +23,7 @@ use serde_json::json;
 
 use self::args::{Cli, Command};
 use self::output::Output;
-use crate::host::{Error, ErrorKind};
+use crate::{Error, ErrorKind};
 
 /// Whether the agent, the tests or the verification went well. An error is bad usage or input.
 type Finished = anyhow::Result<bool>;

@@ -1,6 +1,7 @@
-//! A line that counts the seconds of a long wait, for a person at a terminal.
+//! Showing a person that a long wait is getting somewhere.
 
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 /// Also how long it waits to appear, so that quick work shows nothing.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Shown until it is dropped, and then erased.
+/// A line that counts the seconds at a terminal. It is shown until it is dropped, and then erased.
 pub(super) struct Progress(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl Progress {
@@ -44,5 +45,14 @@ impl Drop for Progress {
             drop(stop);
             let _ = thread.join();
         }
+    }
+}
+
+/// A line on standard error for each hundredth of a migration.
+pub(super) fn migrating(proviso_store::Progress { done, runs }: proviso_store::Progress) {
+    static SHOWN: AtomicI64 = AtomicI64::new(-1);
+    let percent = 100 * done / runs.max(1);
+    if SHOWN.swap(percent, Ordering::Relaxed) != percent {
+        super::output::note(&format!("migrating the ledger: {done} of {runs} runs"));
     }
 }

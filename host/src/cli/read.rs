@@ -1,16 +1,17 @@
 //! `query` and `report`: seeing what the agent would see.
 
 use anyhow::{Result, anyhow};
-use proviso_policy::value::to_json_text;
-use proviso_policy::{Policy, Schema, Verdict};
+use proviso_policy::value::{document, to_json_text};
+use proviso_policy::{CheckVerdict as Verdict, Policy, Schema};
 use proviso_sandbox::Read;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::output::{BAD, DIM, GOOD, Output, PLAIN};
 use super::{Finished, args, trace};
-use crate::host::reads::{Refusal, find};
-use crate::host::{Project, Reads, Source};
+use crate::project::{Project, Source};
+use crate::run::reads::Reads;
+use crate::run::reads::{Refusal, find};
 
 /// `declared` finds the schema of the args, and `read` makes the call from the name and the args.
 async fn answer(
@@ -64,7 +65,7 @@ pub(super) async fn report(source: Source, args: args::Read, output: Output) -> 
     )
     .await?;
     output.fragment(&format!("{answer}\n"));
-    let Answer { reason, checks } = serde_json::from_str(&answer)?;
+    let Answer { reason, checks } = document::record(&answer)?;
     for check in &checks {
         let Verdict { figures, reason, rule, .. } = check;
         let figures = (!figures.is_empty()).then(|| trace::pairs(&figures.clone().into()));

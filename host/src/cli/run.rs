@@ -10,7 +10,8 @@ use super::Finished;
 use super::args::{self, Gating};
 use super::output::{DIM, Output, counted};
 use super::trace::{self, Trace};
-use crate::host::{Builder, Request, Run, Source, Status, files};
+use crate::project::Source;
+use crate::{Builder, Request, Run, Status, files};
 
 pub(super) async fn run(source: Source, mut args: args::Run, output: Output) -> Finished {
     let input = match args.input.unwrap_or_default() {
@@ -51,9 +52,8 @@ pub(super) async fn apply(source: Source, args: args::Apply, output: Output) -> 
 fn request(gating: &Gating, input: String, output: Output) -> Request {
     let mut request = gating.key.iter().fold(gating.caller.request(input), Request::key);
     if !output.json {
-        // An entry that was made a moment ago is readable.
         let mut trace = Trace::new(output);
-        request.observer = Some(Box::new(move |entry| drop(trace.entry(entry))));
+        request.observer = Some(Box::new(move |entry| trace.entry(entry)));
     }
     request
 }

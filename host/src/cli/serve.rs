@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Finished;
 use super::output::Output;
-use crate::host::Source;
+use crate::project::Source;
 use crate::server::{self, Options};
 
 #[derive(clap::Args)]

@@ -1,14 +1,14 @@
 //! `token`.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use proviso_store::Writer;
+use proviso_store::{Database, SystemClock, Writer};
 use serde_json::json;
 
 use super::Finished;
 use super::output::{self, BOLD, DIM, Output, PLAIN};
-use crate::host::{Project, Source};
+use crate::project::{Project, Source};
 use crate::server::tokens::{self, Role, Token};
 
 #[derive(clap::Subcommand)]
@@ -37,8 +37,15 @@ pub(super) enum Command {
 
 pub(super) async fn token(source: Source, command: Command, output: Output) -> Finished {
     // The rules are not checked: a mistake in them must not stand in the way of a revocation.
-    let (own_agent, writer) = Project::with(source, |project| {
-        let writer = Writer::open(project.writable()?, project.timeouts(), BTreeSet::new())?;
+    let progress = source.progress();
+    let (own_agent, writer) = Project::with(source, move |project| {
+        let writer = Writer::open(
+            &Database::shared(project.writable()?),
+            project.settings(),
+            None,
+            Arc::new(SystemClock),
+            progress,
+        )?;
         Ok((project.settings().agent.name.to_string(), writer))
     })
     .await?;
@@ -49,7 +56,7 @@ pub(super) async fn token(source: Source, command: Command, output: Output) -> F
             let mut shown = json!(token);
             shown["token"] = secret.as_str().into();
             let kept = secret.clone();
-            writer.write(move |connection| tokens::add(connection, &token, &kept)).await?;
+            writer.write(move |tx| tokens::add(tx, &token, &kept)).await?;
             output.object(&shown);
             output.text(&secret);
             if !output.json {
@@ -57,7 +64,7 @@ pub(super) async fn token(source: Source, command: Command, output: Output) -> F
             }
         }
         Command::List => {
-            let all = writer.write(tokens::list).await?;
+            let all = writer.write(|tx| tokens::list(&mut tx.read())).await?;
             output.object(&json!({"tokens": all}));
             all.iter().for_each(|token| line(output, "", token));
             if all.is_empty() {
@@ -66,8 +73,7 @@ pub(super) async fn token(source: Source, command: Command, output: Output) -> F
         }
         Command::Revoke { which } => {
             let wanted = which.clone();
-            let revoked =
-                writer.write(move |connection| tokens::revoke(connection, &wanted)).await?;
+            let revoked = writer.write(move |tx| tokens::revoke(tx, &wanted)).await?;
             ensure!(
                 !revoked.is_empty(),
                 "there is no token `{which}`: `proviso token list` lists them"

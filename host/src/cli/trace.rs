@@ -3,17 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anstyle::Style;
-use proviso_policy::value::clip;
-use proviso_policy::{CheckStatus, Verdict};
-use proviso_store::Result;
+use proviso_policy::value::{clip, document};
+use proviso_store::ledger::{Decided, Entry, Event, Function, Logged, Read, Sent, Started, Step};
 use serde_json::Value as Json;
 
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, WAITING};
-use crate::gate::holds::Decided;
-use crate::gate::{Outcome, Proposal, Sent};
-use crate::host::events::{Logged, Read, Started};
-use crate::host::{Run, Status};
-use crate::ledger::Entry;
+use crate::{CheckStatus, Outcome, Proposal, Run, Status, Verdict};
 
 /// Where the text of a line starts, after its label.
 pub(super) const MARGIN: &str = "         ";
@@ -29,58 +24,58 @@ impl Trace {
         Self { output, seen: HashMap::new() }
     }
 
-    pub fn entry(&mut self, entry: &Entry) -> Result<()> {
+    pub fn entry(&mut self, entry: &Entry) {
         let output = self.output;
-        let by = |reviewer: Option<String>| {
-            reviewer.map(|name| format!("({name}) ")).unwrap_or_default()
+        let by = |reviewer: &Option<String>| {
+            reviewer.as_ref().map(|name| format!("({name}) ")).unwrap_or_default()
         };
-        if let Some(Started { caller, agent, .. }) = entry.event()? {
-            if caller.as_object().is_some_and(|fields| !fields.is_empty()) {
-                label(output, "caller", &pairs(&caller));
-            }
-            let input = agent.map(|agent| agent.input).filter(|input| !input.is_empty());
-            input.inspect(|input| label(output, "input", &clip(input, 400)));
-        } else if let Some(Read { function, name, args, ok, reviewer }) = entry.event()? {
-            let answer = entry.data.as_ref().map_or("", |data| &data.text);
-            match (function.as_str(), ok) {
-                ("catalog", true) => {}
-                ("chat", true) => {
-                    label(output, "model", &format!("{}{}", by(reviewer), said(answer)))
+        let data = entry.data.as_deref().unwrap_or_default();
+        match &entry.event {
+            Event::Start(Started { caller, agent, .. }) => {
+                if caller.as_object().is_some_and(|fields| !fields.is_empty()) {
+                    label(output, "caller", &pairs(caller));
                 }
-                (function, _) => {
-                    let what = format!("{}{name} {}", by(reviewer), pairs(&args));
-                    label(output, if function == "query" { "read" } else { function }, what.trim());
-                    output
-                        .line(&[(PLAIN, MARGIN), (if ok { DIM } else { BAD }, &clip(answer, 400))]);
-                }
+                let input =
+                    agent.as_ref().map(|agent| &agent.input).filter(|input| !input.is_empty());
+                input.inspect(|input| label(output, "input", &clip(input, 400)));
             }
-        } else if let Some(Logged { level, text, reviewer }) = entry.event()? {
-            output.block(&format!("{:<9}{}{level}: ", "log", by(reviewer)), &text);
-        } else if let Some(Decided { decision, by, note, .. }) = entry.event()? {
-            let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
-            let note = note.map(|note| format!(": {note}")).unwrap_or_default();
-            label(
-                output,
-                "decision",
-                &format!("{} {decision}{by}{note}", entry.subject.as_deref().unwrap_or_default()),
-            );
-        } else if let Some(Sent { state, request, reason, .. }) = entry.event()? {
-            match (state.as_str(), reason) {
-                ("sending", _) => label(output, "send", &request),
-                ("answered", Some(why)) => output.line(&[(PLAIN, MARGIN), (DIM, &why)]),
-                ("queued", Some(why)) => {
+            Event::Read(Read { function: Function::Catalog, ok: true, .. }) => {}
+            Event::Read(Read { function: Function::Chat, ok: true, reviewer, .. }) => {
+                label(output, "model", &format!("{}{}", by(reviewer), said(data)))
+            }
+            Event::Read(Read { function, name, args, ok, reviewer }) => {
+                let verb = if *function == Function::Query {
+                    "read".to_owned()
+                } else {
+                    function.to_string()
+                };
+                label(output, &verb, format!("{}{name} {}", by(reviewer), pairs(args)).trim());
+                output.line(&[(PLAIN, MARGIN), (if *ok { DIM } else { BAD }, &clip(data, 400))]);
+            }
+            Event::Log(Logged { level, text, reviewer }) => {
+                output.block(&format!("{:<9}{}{level}: ", "log", by(reviewer)), text)
+            }
+            Event::Decision(Decided { decision, by, note, .. }) => {
+                let id = entry.subject.as_deref().unwrap_or_default();
+                let by = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+                let note = note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+                label(output, "decision", &format!("{id} {decision}{by}{note}"));
+            }
+            Event::Effect(Sent { state, request, reason, .. }) => match (state, reason) {
+                (Step::Sending, _) => label(output, "send", request),
+                (Step::Answered, Some(why)) => output.line(&[(PLAIN, MARGIN), (DIM, why)]),
+                (Step::Queued, Some(why)) => {
                     output.line(&[(PLAIN, MARGIN), (DIM, &format!("to be tried again: {why}"))])
                 }
                 _ => {}
-            }
-        } else if let Some(found) = entry.event::<Proposal>()? {
-            match self.seen.insert(found.id.clone(), found.outcome) {
-                None => proposal(output, &found),
-                Some(Outcome::Held) if entry.data.is_some() => proposal(output, &found),
-                Some(_) => outcome(output, &found),
-            }
+            },
+            Event::Proposal(found) => match self.seen.insert(found.id.clone(), found.outcome) {
+                None => proposal(output, found),
+                Some(Outcome::Held) if entry.data.is_some() => proposal(output, found),
+                Some(_) => outcome(output, found),
+            },
+            _ => {}
         }
-        Ok(())
     }
 }
 
@@ -90,7 +85,7 @@ pub(super) fn label(output: Output, label: &str, text: &str) {
 
 /// A model's reply: the tools that it calls, or else its words.
 fn said(reply: &str) -> String {
-    let reply: Json = serde_json::from_str(reply).unwrap_or_default();
+    let reply: Json = document::parse(reply).unwrap_or_default();
     let calls = reply["tool_calls"].as_array().into_iter().flatten();
     let calls: Vec<_> = calls.filter_map(|call| call["name"].as_str()).collect();
     match calls.is_empty() {

@@ -1,18 +1,21 @@
 //! A person's decisions: `holds`, `approve`, `deny` and `outbox`.
 
+use proviso_gate::Undelivered;
 use proviso_policy::Preview;
-use proviso_policy::value::time;
+use proviso_store::{Clock, SystemClock};
 use serde_json::json;
 
 use super::output::{BOLD, DIM, Output, PLAIN, WAITING};
 use super::trace::{self, MARGIN, label, pairs};
 use super::{Finished, args};
-use crate::gate::{Hold, Proposal, Undelivered};
-use crate::host::{Builder, Source};
+use crate::Builder;
+use crate::project::Source;
+use crate::{Hold, Proposal};
 
 pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finished {
     let host = Builder(source).open().await?;
-    let holds = host.holds_at(at.now.unwrap_or_else(time::now), String::new(), i64::MAX).await?;
+    let holds =
+        host.holds_at(at.now.unwrap_or_else(|| SystemClock.now()), String::new(), i64::MAX).await?;
     output.object(&json!({"holds": holds}));
     for Hold { proposal, caller, expires, effects, .. } in &holds {
         output.line(&[(BOLD, &proposal.id), (DIM, &format!("  expires {expires}"))]);
@@ -22,7 +25,7 @@ pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finis
         trace::verdicts(output, MARGIN, &proposal.checks);
         label(output, "why", proposal.reason.as_deref().unwrap_or_default());
         for effect in effects {
-            foreseen(output, "would", &serde_json::from_value(effect.clone())?);
+            preview(output, "would", &serde_json::from_value(effect.clone())?);
         }
         output.text("");
     }
@@ -32,7 +35,7 @@ pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finis
     Ok(true)
 }
 
-fn foreseen(output: Output, when: &str, effect: &Preview) {
+fn preview(output: Output, when: &str, effect: &Preview) {
     match effect {
         Preview::Sql { sql, values } => {
             label(output, when, sql);
@@ -50,8 +53,8 @@ fn foreseen(output: Output, when: &str, effect: &Preview) {
                 .body
                 .iter()
                 .for_each(|body| output.line(&[(PLAIN, MARGIN), (PLAIN, body.text())]));
-            on_success.iter().for_each(|effect| foreseen(output, "if done", effect));
-            on_failure.iter().for_each(|effect| foreseen(output, "if not", effect));
+            on_success.iter().for_each(|effect| preview(output, "if done", effect));
+            on_failure.iter().for_each(|effect| preview(output, "if not", effect));
         }
     }
 }

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
+use proviso_gate::http::{Endpoint, Failure};
 use proviso_policy::value::{Body, Outgoing, Response, Service, to_json_text};
 use proviso_policy::{ModelSource, Tools};
 
 use self::chat::{Chat, Reply, Usage};
-use crate::http::{Endpoint, Failure};
 
 /// A longer wait that the endpoint asks for ends the call.
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -139,7 +139,7 @@ impl Model {
                     continue;
                 }
                 Ok(response @ Response { status: 408 | 409 | 429 | 500.., .. }) => {
-                    (openai::complaint(&response), response.retry_after())
+                    (openai::complaint(&response), response.retry_after(jiff::Timestamp::now()))
                 }
                 Ok(response) => return Err(Refused("failed", openai::complaint(&response))),
                 Err(Failure::NotSent(why) | Failure::Unanswered(why)) => (why, None),

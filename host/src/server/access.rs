@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use axum::http::request::Parts;
 use proviso_policy::value::clip;
+use proviso_store::ledger;
+use proviso_store::ledger::Started;
 
 use super::Server;
 use super::agent::Agent;
 use super::problem::{Kind, Problem};
 use super::requests::Holder;
 use super::tokens::{self, Role, Token};
-use crate::gate::{Approver, Proposal};
-use crate::host::events::Started;
-use crate::ledger;
+use crate::{Approver, Proposal};
 
 const MAX_NOTE: usize = 4096;
 
@@ -89,7 +89,7 @@ async fn look_up(
         return Ok(None);
     }
     let secret = secret.to_owned();
-    let found = agent.read(move |connection| tokens::find(connection, &secret)).await;
+    let found = agent.read(move |db| tokens::find(db, &secret)).await;
     let found = found.map_err(|problem| {
         // The cause can name hosts and files, and nobody has been authenticated.
         tracing::error!(agent = agent.name, error = problem.detail, "cannot read tokens");
@@ -129,11 +129,10 @@ impl Grant {
                 format!("a note may be at most {MAX_NOTE} bytes"),
             ));
         }
-        let (host, approver) =
-            (self.agent.host(), Approver { note, ..Approver::new(&self.token.name) });
+        let (host, approver) = (self.agent.host(), Approver::with(&self.token.name, note, None));
         // The gate would tell how another agent's proposal ended.
         let (run, name) = (ledger::run_of(id).to_owned(), &self.agent.name);
-        let started = self.agent.read(move |connection| Started::of(connection, &run)).await?;
+        let started = self.agent.read(move |db| ledger::started(db, &run)).await?;
         let Some(Started { started_by, .. }) = started.filter(|started| started.name == *name)
         else {
             let why = format!("`{name}` has no proposal `{}`", clip(id, 64));
@@ -144,11 +143,11 @@ impl Grant {
             Decision::Deny => host.deny(id, approver).await?,
             // Calling it failed would free its budget, so this is no less a decision.
             Decision::Resolve(..)
-                if started_by.is_some_and(|by| by.eq_ignore_ascii_case(&approver.name)) =>
+                if started_by.is_some_and(|by| by.eq_ignore_ascii_case(&self.token.name)) =>
             {
                 let why = format!(
                     "`{}` started this run, so someone else has to resolve it",
-                    approver.name
+                    self.token.name
                 );
                 return Err(Problem::new(Kind::Forbidden, why));
             }

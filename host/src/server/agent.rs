@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use proviso_store::Connection;
+use proviso_store::Snapshot;
 use tokio::runtime::Handle;
 
 use super::problem::{Kind, Problem};
 use crate::Reach;
-use crate::host::{Builder, Error, ErrorKind, Host, Run, Source};
+use crate::project::{Source, off_runtime};
+use crate::{Builder, Error, ErrorKind, Host, Run};
 
 pub(super) struct Agent {
     pub name: String,
@@ -28,17 +29,27 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
+    /// Compiles every component, so that a bad one shows now and not at the first run.
     pub async fn open(source: &Source) -> Result<Self, Error> {
         let host = Builder(source.clone()).open().await?;
-        Ok(Self { reach: host.warm_up().await?, host })
+        let (agent, policy) = (host.guests().agent.clone(), host.gate().policy.clone());
+        host.guests().load_reviewers().await?;
+        if agent.path.is_some() {
+            agent.sandbox().await?;
+        }
+        let reach = off_runtime(move || {
+            let binary = agent.path.is_some().then(|| agent.binary()).transpose()?;
+            Ok(Reach::new(binary.as_ref(), Some(&policy)))
+        });
+        Ok(Self { reach: reach.await?, host })
     }
 
     pub fn concurrency(&self) -> usize {
-        self.host.policy().settings.limits.concurrency
+        self.host.gate().policy.settings.limits.concurrency
     }
 
     fn name(&self) -> &str {
-        &self.host.policy().settings.agent.name
+        &self.host.gate().policy.settings.agent.name
     }
 }
 
@@ -68,9 +79,9 @@ impl Agent {
 
     pub async fn read<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut dyn Connection) -> proviso_store::Result<T> + Send + 'static,
+        job: impl FnOnce(&mut Snapshot<'_>) -> proviso_store::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        Ok(self.host().reader().read(job).await.map_err(Error::from)?)
+        Ok(self.host().gate().reader.read(job).await.map_err(Error::from)?)
     }
 
     /// Does a run on the agent's own threads, if it has room for one more.
@@ -102,7 +113,7 @@ impl Agent {
             });
         match opened {
             Ok(new) => {
-                let policy = new.host.policy().hash.clone();
+                let policy = new.host.gate().policy.hash.clone();
                 let _old = std::mem::replace(
                     &mut *self.loaded.write().unwrap_or_else(PoisonError::into_inner),
                     Arc::new(new),

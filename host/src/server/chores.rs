@@ -5,21 +5,18 @@ use std::time::Duration;
 
 use super::Server;
 use super::agent::Agent;
-use crate::gate::Outcome;
-use crate::host::Error;
+use crate::Error;
+use crate::Outcome;
 
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Each has its own loop, so that a slow service cannot hold up expiry.
 pub(super) fn start(server: &Arc<Server>) {
     for agent in server.agents.values() {
-        every(
-            server,
-            agent,
-            "expiry",
-            SECOND,
-            |_, agent| async move { agent.host().expire().await },
-        );
+        every(server, agent, "expiry", SECOND, |_, agent| async move {
+            let host = agent.host();
+            Ok(proviso_gate::expire(host.gate(), host.gate().clock.now()).await?)
+        });
         every(server, agent, "checkpoint", 10 * SECOND, |_, agent| agent.host().close());
         every(server, agent, "delivery", SECOND, |server, agent| async move {
             for proposal in agent.host().deliver().await? {

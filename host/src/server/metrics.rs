@@ -10,8 +10,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::agent::Agent;
-use crate::gate::Proposal;
-use crate::host::Run;
+use crate::Proposal;
+use crate::Run;
 
 type Labels = Vec<(&'static str, String)>;
 

@@ -31,7 +31,7 @@ use tokio::sync::watch;
 use self::agent::{Agent, Loaded};
 use self::metrics::Metrics;
 use self::signals::{Signal, Signals};
-use crate::host::Source;
+use crate::project::Source;
 
 pub(crate) struct Options {
     pub sources: Vec<Source>,

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::host::{Error, ErrorKind, Run};
+use crate::{Error, ErrorKind, Run};
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -21,7 +21,7 @@ pub(super) struct Problem {
     pub detail: String,
     /// How far a run had got when the database failed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<super::api::schemas::Run>)]
+    #[schema(value_type = Option<Run>)]
     pub run: Option<Box<Run>>,
 }
 

@@ -1,19 +1,17 @@
 //! One agent's part of the database, a page at a time. The API and the console both read it here.
 
-use proviso_policy::value::{clip, time, to_json_text};
-use proviso_store::{Arg, Connection};
+use proviso_gate::Undelivered;
+use proviso_policy::value::clip;
+use proviso_store::ledger::{self, Link, RunRecord};
+use proviso_store::{Snapshot, holds, outbox};
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use super::agent::Agent;
 use super::metrics::Backlog;
 use super::problem::{Kind, Problem};
-use crate::gate::{Hold, Outcome, Undelivered};
-use crate::host::Run;
-use crate::host::events::Started;
-use crate::host::story::{Story, Summary};
-use crate::ledger;
-use crate::ledger::search::{self, Link};
+use crate::audit::Summary;
+use crate::{Hold, Outcome, Run};
 
 /// A page of a search looks at no more runs than this many batches have.
 const BATCHES: usize = 20;
@@ -41,9 +39,11 @@ impl Paging {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub(super) struct Page<T> {
     pub items: Vec<T>,
+    /// The `cursor` of the next page, or null on the last.
+    #[schema(required)]
     pub next: Option<String>,
 }
 
@@ -59,7 +59,8 @@ impl<T> Page<T> {
 impl Agent {
     pub async fn holds(&self, paging: Paging) -> Result<Page<Hold>, Problem> {
         let (limit, after) = (paging.limit()?, paging.cursor.unwrap_or_default());
-        let holds = self.host().holds_at(time::now(), after, limit as i64 + 1).await?;
+        let host = self.host();
+        let holds = host.holds_at(host.gate().clock.now(), after, limit as i64 + 1).await?;
         Ok(Page::cut(holds, limit, |hold| hold.proposal.id.clone()))
     }
 
@@ -71,15 +72,9 @@ impl Agent {
 
     pub async fn backlog(&self) -> Result<Backlog, Problem> {
         let name = self.name.clone();
-        self.read(move |connection| {
-            let rows = connection.own(
-                "SELECT (SELECT count(*) FROM proviso_holds WHERE agent = ?1), count(*),
-                        count(CASE WHEN state = 'in-doubt' THEN 1 END)
-                 FROM proviso_outbox WHERE agent = ?1",
-                &[Arg::Text(&name)],
-            )?;
-            let count = |column| rows.first().map_or(Ok(0), |row| row.int(column));
-            Ok(Backlog { holds: count(0)?, outbox: count(1)?, in_doubt: count(2)? })
+        self.read(move |db| {
+            let (outbox, in_doubt) = outbox::count(db, &name)?;
+            Ok(Backlog { holds: holds::count(db, &name)?, outbox, in_doubt })
         })
         .await
     }
@@ -97,42 +92,39 @@ impl Agent {
                 "the text to search for may be at most 256 bytes",
             ));
         }
-        // As the ledger's JSON spells them. They only narrow the search: each run is then read.
-        let quoted = to_json_text(text);
-        let mut needles = vec![format!(r#""name":"{}""#, self.name)];
-        needles.extend((!text.is_empty()).then(|| quoted[1..quoted.len() - 1].to_owned()));
-        needles.extend(outcome.map(|outcome| format!(r#""outcome":"{outcome}""#)));
-        let (name, limit) = (self.name.clone(), paging.limit()?);
-        let is_wanted = move |run: &Summary| {
-            run.agent == name && outcome.is_none_or(|outcome| run.outcomes.contains_key(&outcome))
+        // As the ledger's JSON spells it.
+        let quoted = serde_json::Value::from(text).to_string();
+        let search = Search {
+            agent: self.name.clone(),
+            text: quoted[1..quoted.len() - 1].to_owned(),
+            outcome,
         };
-        self.read(move |connection| {
-            find_runs(connection, &needles, is_wanted, paging.cursor, limit)
-        })
-        .await
+        let limit = paging.limit()?;
+        self.read(move |db| search.page(db, paging.cursor, limit)).await
     }
 
     pub async fn run(&self, id: &str) -> Result<Run, Problem> {
-        self.read_run(id, |connection, id| Ok(Story::load(connection, id)?.into_run(id))).await
+        self.read_run(id, |db, id| Ok(Run::recorded(id, RunRecord::load(db, id)?))).await
     }
 
     pub async fn entries(&self, id: &str, paging: Paging) -> Result<Page<Link>, Problem> {
         let (limit, after) =
             (paging.limit()?, paging.cursor.map_or(Ok(0), |cursor| cursor.parse()));
-        let mut after =
+        let after =
             after.map_err(|_| Problem::new(Kind::Input, "`cursor` is not the `next` of a page"))?;
-        self.read_run(id, move |connection, id| {
-            let (mut items, mut bytes) = (Vec::new(), 0);
-            while let Some(link) = search::next(connection, id, after)? {
-                if items.len() == limit || bytes > PAGE_BYTES {
-                    return Ok(Page { items, next: Some(after.to_string()) });
+        self.read_run(id, move |db, id| {
+            let (mut page, mut bytes) = (Page::<Link> { items: Vec::new(), next: None }, 0);
+            ledger::links(db, id, after, |link| {
+                let is_full = page.items.len() == limit || bytes > PAGE_BYTES;
+                if is_full {
+                    page.next = page.items.last().map(|last| last.seq.to_string());
+                } else {
+                    bytes += link.line.bytes();
+                    page.items.push(link);
                 }
-                bytes += link.entry.body.len()
-                    + link.entry.data.as_ref().map_or(0, |data| data.text.len());
-                after = link.seq;
-                items.push(link);
-            }
-            Ok(Page { items, next: None })
+                !is_full
+            })?;
+            Ok(page)
         })
         .await
     }
@@ -141,12 +133,12 @@ impl Agent {
     async fn read_run<T: Send + 'static>(
         &self,
         id: &str,
-        job: impl FnOnce(&mut dyn Connection, &str) -> proviso_store::Result<T> + Send + 'static,
+        job: impl FnOnce(&mut Snapshot<'_>, &str) -> proviso_store::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let (name, run) = (self.name.clone(), id.to_owned());
-        let found = self.read(move |connection| {
-            let started = Started::of(connection, &run)?.filter(|started| started.name == name);
-            started.map(|_| job(connection, &run)).transpose()
+        let found = self.read(move |db| {
+            let started = ledger::started(db, &run)?.filter(|started| started.name == name);
+            started.map(|_| job(db, &run)).transpose()
         });
         found.await?.ok_or_else(|| {
             Problem::new(Kind::NotFound, format!("`{}` has no run `{}`", self.name, clip(id, 64)))
@@ -154,31 +146,39 @@ impl Agent {
     }
 }
 
-fn find_runs(
-    connection: &mut dyn Connection,
-    needles: &[String],
-    is_wanted: impl Fn(&Summary) -> bool,
-    mut before: Option<String>,
-    limit: usize,
-) -> proviso_store::Result<Page<Summary>> {
-    let mut items = Vec::new();
-    for _ in 0..BATCHES {
-        let mut batch = ledger::runs_before(connection, before.as_deref(), BATCH)?;
-        let Some((newest, oldest)) = batch.first().cloned().zip(batch.last().cloned()) else {
-            return Ok(Page { items, next: None });
-        };
-        for needle in needles {
-            let found = search::containing(connection, &oldest, &newest, needle)?;
-            batch.retain(|run| found.contains(run));
-        }
-        for run in batch {
-            items
-                .extend(Some(Story::load(connection, &run)?.into_summary(&run)).filter(&is_wanted));
-            if items.len() > limit {
-                return Ok(Page::cut(items, limit, |summary| summary.run.clone()));
+struct Search {
+    agent: String,
+    text: String,
+    outcome: Option<Outcome>,
+}
+
+impl Search {
+    fn page(
+        &self,
+        db: &mut Snapshot<'_>,
+        mut before: Option<String>,
+        limit: usize,
+    ) -> proviso_store::Result<Page<Summary>> {
+        let mut items = Vec::new();
+        for _ in 0..BATCHES {
+            let batch = ledger::runs_of(db, &self.agent, self.outcome, before.as_deref(), BATCH)?;
+            if batch.is_empty() {
+                return Ok(Page { items, next: None });
+            }
+            for run in batch {
+                if ledger::mentions(db, &run, &self.text)? {
+                    // The index only narrows the search: the run's own entry says whose it is.
+                    items.extend(
+                        Some(Summary::load(db, &run)?)
+                            .filter(|summary| summary.agent == self.agent),
+                    );
+                }
+                if items.len() > limit {
+                    return Ok(Page::cut(items, limit, |summary| summary.run.clone()));
+                }
+                before = Some(run);
             }
         }
-        before = Some(oldest);
+        Ok(Page { items, next: before })
     }
-    Ok(Page { items, next: before })
 }

@@ -11,7 +11,7 @@ use proviso_policy::value::clip;
 
 use super::Server;
 use super::problem::{Kind, Problem};
-use crate::host::Error;
+use crate::Error;
 
 /// How many requests may be in hand, over and above the runs that the agents have room for.
 const SPARE_REQUESTS: usize = 1024;

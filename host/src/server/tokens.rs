@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
-use proviso_policy::value::{sha256, time, to_json_text};
-use proviso_store::{Arg, Connection, Result, Row, damaged};
+use proviso_policy::value::sha256;
+use proviso_store::{Clock, Result, Snapshot, SystemClock, Transaction, tokens};
 use serde::{Deserialize, Serialize};
 
-use crate::host::request::random;
+use crate::run::random;
 
 /// Lets a secret scanner know one.
 const PREFIX: &str = "proviso_";
@@ -72,17 +72,13 @@ impl Token {
         }
         let bytes: [u8; 32] = random().map_err(|error| error.to_string())?;
         let secret = format!("{PREFIX}{}", hex::encode(bytes));
-        let (id, created) = (format!("{:.12}", sha256(&secret)), time::now());
+        let (id, created) = (format!("{:.12}", sha256(&secret)), SystemClock.now());
         let (roles, agents) = (BTreeSet::from_iter(roles), BTreeSet::from_iter(agents));
         Ok((Self { id, name, roles, agents, created }, secret))
     }
 
     pub fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
-    }
-
-    fn read(row: &Row) -> Result<Self> {
-        serde_json::from_str(&row.text(0)).map_err(damaged)
     }
 }
 
@@ -93,35 +89,25 @@ pub(super) fn is_well_formed(secret: &str) -> bool {
 }
 
 /// A secret is 256 random bits, so a slow hash would add nothing.
-pub(crate) fn add(connection: &mut dyn Connection, token: &Token, secret: &str) -> Result<()> {
-    let row = [sha256(secret), to_json_text(token)];
-    let insert = "INSERT INTO proviso_tokens (hash, body) VALUES (?1, ?2)";
-    connection.own(insert, &[Arg::Text(&row[0]), Arg::Text(&row[1])]).map(drop)
+pub(crate) fn add(tx: &mut Transaction<'_>, token: &Token, secret: &str) -> Result<()> {
+    tokens::add(tx, &sha256(secret), token)
 }
 
-pub(super) fn find(connection: &mut dyn Connection, secret: &str) -> Result<Option<Token>> {
-    let find = "SELECT body FROM proviso_tokens WHERE hash = ?1";
-    connection.own(find, &[Arg::Text(&sha256(secret))])?.first().map(Token::read).transpose()
+pub(super) fn find(db: &mut Snapshot<'_>, secret: &str) -> Result<Option<Token>> {
+    tokens::find(db, &sha256(secret))
 }
 
 /// Oldest first.
-pub(crate) fn list(connection: &mut dyn Connection) -> Result<Vec<Token>> {
-    let rows = connection.own("SELECT body FROM proviso_tokens", &[])?;
-    let mut tokens = rows.iter().map(Token::read).collect::<Result<Vec<_>>>()?;
-    tokens.sort_by_key(|token| token.created);
-    Ok(tokens)
+pub(crate) fn list(db: &mut Snapshot<'_>) -> Result<Vec<Token>> {
+    let mut all: Vec<Token> = tokens::all(db)?.into_iter().map(|(_, token)| token).collect();
+    all.sort_by_key(|token| token.created);
+    Ok(all)
 }
 
 /// Deletes the tokens with this id or name, and gives them.
-pub(crate) fn revoke(connection: &mut dyn Connection, which: &str) -> Result<Vec<Token>> {
-    let mut revoked = Vec::new();
-    for row in connection.own("SELECT body, hash FROM proviso_tokens", &[])? {
-        let token = Token::read(&row)?;
-        if token.id == which || token.name.eq_ignore_ascii_case(which) {
-            connection
-                .own("DELETE FROM proviso_tokens WHERE hash = ?1", &[Arg::Text(&row.text(1))])?;
-            revoked.push(token);
-        }
-    }
-    Ok(revoked)
+pub(crate) fn revoke(tx: &mut Transaction<'_>, which: &str) -> Result<Vec<Token>> {
+    let all = tokens::all::<Token>(&mut tx.read())?.into_iter();
+    let named =
+        all.filter(|(_, token)| token.id == which || token.name.eq_ignore_ascii_case(which));
+    named.map(|(hash, token)| tokens::remove(tx, &hash).map(|()| token)).collect()
 }

@@ -1,13 +1,16 @@
 //! The refund example's five checks on facts that are in hand, against the same rules in Cedar.
-//! Ours records its figures. Cedar has whole cents and seconds, which are its cheapest types.
+//! Ours makes the whole decision: the verdict of each check with its figures, the record of the facts,
+//! and the plan of the effects. Cedar has whole cents and seconds, which are its cheapest types.
 
-use std::convert::Infallible;
 use std::hint::black_box;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use cedar_policy::{Authorizer, Context as CedarContext, Decision, Entities, PolicySet, Request};
 use proviso_policy::value::{Column, Described, Stored, Value};
-use proviso_policy::{Context, Env, Manifest, Policy};
+use proviso_policy::{
+    Admitted, Bodies, Case, Context, Facts, Fetch, Known, Manifest, Oversight, Policy, Rows, Usage,
+    Verdict,
+};
 use rigs::measure;
 use serde_json::json;
 
@@ -53,7 +56,14 @@ fn policy() -> Result<Policy> {
     policy.map_err(|errors| anyhow!(errors[0].as_error()))
 }
 
-fn ours(policy: &Policy, (order, amount): (Order, i64)) -> Result<Env> {
+/// A proposal, with the answer to its one fact.
+struct Ours {
+    proposal: Admitted,
+    context: Context,
+    rows: Rows,
+}
+
+fn ours(policy: &Policy, (order, amount): (Order, i64)) -> Result<Ours> {
     let (action, at) = (&policy.actions["refund"], jiff::Timestamp::from_second);
     let args = action
         .args
@@ -69,13 +79,14 @@ fn ours(policy: &Policy, (order, amount): (Order, i64)) -> Result<Env> {
         ]),
     };
     let caller = Value::record([("customer_id", "C-1".into())]);
-    let mut env = Env::new(
-        policy,
-        &Context { caller, now: at(NOW)?, run: "run".into(), proposal: None },
-        args,
-    );
-    env.gather(&action.rules, |_| Ok::<_, Infallible>(Ok(row.clone())))?;
-    Ok(env)
+    let context = Context { caller, now: at(NOW)?, run: "run".into(), proposal: None };
+    let (proposal, mut rows) = (Admitted { action: "refund".into(), args }, Rows::default());
+    let case = Case { policy, proposal: &proposal, context: &context };
+    let Some(Fetch::Rows(lookups)) = case.lacks(Facts::Fetched(&rows, &Bodies::new())) else {
+        bail!("it asked for no fact")
+    };
+    rows.insert(&lookups[0], Ok(Vec::from_iter(Some(row).filter(|row| !row.is_null()))));
+    Ok(Ours { proposal, context, rows })
 }
 
 fn theirs((order, amount): (Order, i64)) -> Result<Request> {
@@ -91,23 +102,30 @@ fn theirs((order, amount): (Order, i64)) -> Result<Request> {
 fn main() -> Result<()> {
     let (policy, rules, authorizer, entities) =
         (policy()?, CEDAR.parse::<PolicySet>()?, Authorizer::new(), Entities::empty());
-    let action = &policy.actions["refund"];
-    let decide = |env: &mut Env| {
-        black_box(env.decide(black_box(action), Vec::new(), Ok(false))).outcome.is_ok()
+    let (bodies, usage) = (Bodies::new(), Usage::default());
+    let decide = |Ours { proposal, context, rows }: &Ours| {
+        let known = Known {
+            facts: Facts::Fetched(rows, &bodies),
+            usage: &usage,
+            oversight: Oversight::Nobody,
+        };
+        let decision =
+            proviso_policy::decide(black_box(Case { policy: &policy, proposal, context }), known);
+        black_box(decision).is_ok_and(|decision| matches!(decision.verdict, Verdict::Apply { .. }))
     };
     let authorize = |request: &Request| {
         black_box(authorizer.is_authorized(black_box(request), &rules, &entities)).decision()
             == Decision::Allow
     };
     for (number, case) in CASES.into_iter().enumerate() {
-        let answers = [decide(&mut ours(&policy, case)?), authorize(&theirs(case)?)];
+        let answers = [decide(&ours(&policy, case)?), authorize(&theirs(case)?)];
         ensure!(answers == [number == 0; 2], "case {number} gave {answers:?}");
     }
 
     let request = theirs(CASES[0])?;
     let mut decide = |count| {
-        let mut env = ours(&policy, CASES[0])?;
-        ensure!((0..count).all(|_| decide(&mut env)), "a decision changed");
+        let ours = ours(&policy, CASES[0])?;
+        ensure!((0..count).all(|_| decide(&ours)), "a decision changed");
         Ok(())
     };
     let mut authorize = |count| {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::env::Env;
 use crate::expr::EvalError;
 use crate::value::{Decimal, Text, Value};
-use crate::{Action, Env, Expr, Policy, Template};
+use crate::{CheckStatus, CheckVerdict, Expr, Policy, Template, keys};
 
 #[derive(Debug)]
 pub struct Budget {
@@ -56,31 +57,71 @@ pub struct Claim {
     pub key: String,
     pub amount: Decimal,
     pub window: Window,
-    /// What has been taken already. The gate looks this up.
+    /// What had been taken when it was decided.
     pub used: Decimal,
 }
 
-impl Env {
-    /// One for each of the action's budgets, or None where its `when` is false.
-    pub fn claims(
-        &mut self,
-        policy: &Policy,
-        action: &Action,
-    ) -> Vec<Result<Option<Claim>, EvalError>> {
-        action.budgets.iter().map(|budget| self.claim(policy, budget)).collect()
+/// What a proposal takes so that no other can: its shares of budgets, and its `once_per` key.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reservation {
+    pub claims: Vec<Claim>,
+    pub once: Option<String>,
+}
+
+/// What a proposal asks of one budget.
+pub(crate) enum Draw {
+    /// The budget's `when` is false.
+    Nothing,
+    Claim(Claim),
+    Unknown(EvalError),
+}
+
+impl Budget {
+    pub(crate) fn draw(&self, policy: &Policy, env: &mut Env, run: &str) -> Draw {
+        self.claim(policy, env, run).unwrap_or_else(Draw::Unknown)
     }
 
-    fn claim(&mut self, policy: &Policy, budget: &Budget) -> Result<Option<Claim>, EvalError> {
-        let run = (budget.window == Window::Run).then(|| self.run.clone());
-        let mut evaluator = self.evaluator(&None);
-        if !budget.when.as_ref().map_or(Ok(true), |when| evaluator.test(when))? {
-            return Ok(None);
+    fn claim(&self, policy: &Policy, env: &mut Env, run: &str) -> Result<Draw, EvalError> {
+        let mut evaluator = env.evaluator(&None);
+        if !self.when.as_ref().map_or(Ok(true), |when| evaluator.test(when))? {
+            return Ok(Draw::Nothing);
         }
-        let per = budget.per.as_ref().map(|per| evaluator.required(per)).transpose()?;
-        let amount =
-            budget.sum.as_ref().map_or(Ok(Value::Int(1)), |sum| evaluator.required(sum))?;
-        let key = crate::keys::budget(policy, budget, per.as_ref(), run.as_deref());
+        let per = self.per.as_ref().map(|per| evaluator.required(per)).transpose()?;
+        let amount = self.sum.as_ref().map_or(Ok(Value::Int(1)), |sum| evaluator.required(sum))?;
         let amount = amount.as_decimal().ok_or(EvalError::Mistyped)?;
-        Ok(Some(Claim { key, amount, window: budget.window, used: Decimal::ZERO }))
+        let key =
+            keys::budget(policy, self, per.as_ref(), (self.window == Window::Run).then_some(run));
+        Ok(Draw::Claim(Claim { key, amount, window: self.window, used: Decimal::ZERO }))
+    }
+
+    pub(crate) fn weigh(&self, env: &mut Env, draw: &Draw) -> CheckVerdict {
+        let Self { id, max, window, .. } = self;
+        let Claim { used, amount, .. } = match draw {
+            Draw::Claim(claim) => claim,
+            Draw::Nothing => return CheckVerdict::new(id, CheckStatus::Inapplicable, Vec::new()),
+            Draw::Unknown(error) => {
+                let reason = Some(format!("{id} could not be evaluated: {error}"));
+                return CheckVerdict {
+                    reason,
+                    ..CheckVerdict::new(id, CheckStatus::Error, Vec::new())
+                };
+            }
+        };
+        let reason = if *amount < Decimal::ZERO {
+            // It would hand budget back.
+            Some(format!("{id} cannot take a negative amount"))
+        } else if used.plus(*amount).is_ok_and(|total| total <= *max) {
+            None
+        } else {
+            let reason = self.reason.as_ref().map(|reason| env.fill(reason, &None));
+            Some(
+                reason
+                    .unwrap_or_else(|| format!("over budget: {id} allows at most {max} {window}")),
+            )
+        };
+        let status = if reason.is_some() { CheckStatus::Fail } else { CheckStatus::Pass };
+        let figures = [("used", used), ("amount", amount), ("max", max)];
+        let figures = figures.map(|(name, number)| (name.into(), Value::Decimal(*number)));
+        CheckVerdict { reason, ..CheckVerdict::new(id, status, figures.into()) }
     }
 }

@@ -1,284 +1,259 @@
-//! The decision: a synchronous function of values that are already in hand.
+//! The decision: a function of values that are in hand. Where one is lacking, it says what it
+//! needs, and is asked again. The gate, a dry run and a replay all call this same function.
 
+use std::collections::HashMap;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::env::Turn;
-use crate::expr::{EvalError, Figures};
-use crate::value::{Decimal, Text, Value};
+use crate::budget::Draw;
+use crate::env::Env;
+use crate::facts::{self, Facts, Fetch, Gathered};
+use crate::review::{self, Answer, Review};
+use crate::value::Decimal;
 use crate::{
-    Action, Budget, Check, CheckStatus, Claim, Env, Part, Report, Rules, Source, Template, Verdict,
+    Action, Admitted, CheckVerdict, Context, First, Plan, Policy, Reservation, Stage, checks, keys,
+    preview,
 };
 
+/// What is to be decided.
+#[derive(Clone, Copy)]
+pub struct Case<'p> {
+    pub policy: &'p Policy,
+    pub proposal: &'p Admitted,
+    pub context: &'p Context,
+}
+
+/// What has been found out about it.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub facts: Facts<'a>,
+    pub usage: &'a Usage,
+    pub oversight: Oversight<'a>,
+}
+
+/// How much of each budget is taken, and who has each `once_per` key. One that is not here has
+/// not been looked up, and is never taken to be free.
+#[derive(Default)]
+pub struct Usage {
+    pub used: HashMap<String, Decimal>,
+    pub once: HashMap<String, Option<Earlier>>,
+}
+
+/// The proposal that has a `once_per` key.
+#[derive(Clone, Debug)]
+pub struct Earlier {
+    pub first: First,
+    pub result: Option<serde_json::Value>,
+}
+
+/// Who has seen the proposal.
+#[derive(Clone, Copy)]
+pub enum Oversight<'a> {
+    Nobody,
+    Reviewed(&'a [Review]),
+    /// It was held, and a person said yes to this preview. They outrank the reviewers.
+    Approved(&'a [serde_json::Value]),
+}
+
+#[derive(Debug)]
+pub enum Needs<'p> {
+    Facts(Fetch<'p>),
+    /// The [`Usage`] of all that the proposal would reserve.
+    Usage(Reservation),
+    /// It passes, and its reviewers have not seen it.
+    Reviews,
+}
+
 pub struct Decision<'p> {
-    /// The verdicts of the reports that were facts.
-    reported: Vec<Verdict>,
-    checks: Vec<Checked<'p>>,
-    pub outcome: Result<Passed<'p>, Refusal>,
+    pub checks: Vec<CheckVerdict>,
+    pub grounds: Grounds,
+    pub verdict: Verdict<'p>,
 }
 
-/// The reason for the first failure.
-pub enum Refusal {
-    Check(String),
-    /// Its `once_per` is taken.
-    Repeat,
-    Budget(String),
+pub enum Verdict<'p> {
+    Reject(Stage, String),
+    Duplicate(Earlier),
+    /// It passed, but its effects cannot be worked out.
+    Fail(String),
+    Hold {
+        reason: String,
+        preview: Vec<serde_json::Value>,
+        reservation: Reservation,
+    },
+    /// The only verdict with a [`Plan`], and so the only one that can be performed.
+    Apply {
+        plan: Plan<'p>,
+        reservation: Reservation,
+    },
 }
 
-/// Proof that every check and budget of an action passed. Only [`Env::decide`] makes one, and
-/// there is no way to an effect without it.
-pub struct Passed<'p> {
-    action: &'p Action,
-    pub claims: Vec<Claim>,
-    /// Why it has to wait for a person, if it has to.
-    pub hold: Option<String>,
+/// What it takes to repeat a decision.
+#[derive(Serialize, Deserialize)]
+pub struct Grounds {
+    pub now: Timestamp,
+    pub facts: Gathered,
+    /// Of each budget that applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub used: Vec<Decimal>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeat: bool,
 }
 
-impl<'p> Passed<'p> {
-    pub fn action(&self) -> &'p Action {
-        self.action
+impl<'p> Case<'p> {
+    /// What [`decide`] would ask to have fetched, without the work of deciding.
+    pub fn lacks(self, facts: Facts<'_>) -> Option<Fetch<'p>> {
+        facts::gather(self.policy, &self.action().rules, &mut self.env(), facts).err()
+    }
+
+    fn action(self) -> &'p Action {
+        &self.policy.actions[&self.proposal.action]
+    }
+
+    fn env(self) -> Env {
+        Env::new(self.policy, self.context, self.proposal.args.clone())
     }
 }
 
-/// A report's verdicts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reported {
-    pub passed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    pub checks: Vec<Verdict>,
-}
+pub fn decide<'p>(case: Case<'p>, known: Known<'_>) -> Result<Decision<'p>, Needs<'p>> {
+    let (action, mut env) = (case.action(), case.env());
+    let reports =
+        facts::gather(case.policy, &action.rules, &mut env, known.facts).map_err(Needs::Facts)?;
+    let wanted = Wanted::new(case, &mut env, known.usage).map_err(Needs::Usage)?;
+    let grounds = Grounds {
+        now: case.context.now,
+        facts: Gathered::new(&env, &action.rules, reports),
+        used: wanted.reservation.claims.iter().map(|claim| claim.used).collect(),
+        repeat: wanted.earlier.is_some(),
+    };
 
-/// A [`Verdict`] that still borrows from the policy.
-struct Checked<'p> {
-    id: &'p Text,
-    rule: Option<&'p String>,
-    status: CheckStatus,
-    reason: Option<String>,
-    figures: Figures,
-}
-
-impl Checked<'_> {
-    fn into_verdict(self) -> Verdict {
-        Verdict {
-            id: self.id.to_string(),
-            status: self.status,
-            reason: self.reason,
-            rule: self.rule.cloned(),
-            figures: self
-                .figures
-                .iter()
-                .map(|(name, value)| (name.to_string(), value.to_json()))
-                .collect(),
-        }
-    }
-}
-
-impl Decision<'_> {
-    pub fn take_verdicts(&mut self) -> Vec<Verdict> {
-        self.reported.drain(..).chain(self.checks.drain(..).map(Checked::into_verdict)).collect()
-    }
-}
-
-impl Env {
-    /// `claims` are those of [`Env::claims`], with what has been used filled in. `is_repeat` says
-    /// whether the key of [`Env::once_key`] is taken.
-    pub fn decide<'p>(
-        &mut self,
-        action: &'p Action,
-        claims: Vec<Result<Option<Claim>, EvalError>>,
-        is_repeat: Result<bool, EvalError>,
-    ) -> Decision<'p> {
-        let reports = std::mem::take(&mut self.reported);
-        let blocked = reports.iter().find_map(|report| report.reason.clone());
-        let reported = reports.into_iter().flat_map(|report| report.checks).collect();
-        let (mut checks, blocked) = self.check_all(&action.rules, blocked);
-        let hold = blocked.map_or(Ok(()), |reason| Err(Refusal::Check(reason))).and_then(|()| {
-            let unsure =
-                |key, error| Refusal::Check(format!("`{key}` could not be evaluated: {error}"));
-            if is_repeat.map_err(|error| unsure("once_per", error))? {
-                return Err(Refusal::Repeat);
+    let reports = &grounds.facts.reports;
+    let (own, blocked) = checks::run(
+        &mut env,
+        &action.rules,
+        reports.iter().find_map(|report| report.reason.clone()),
+    );
+    let mut checks =
+        Vec::from_iter(reports.iter().flat_map(|report| report.checks.clone()).chain(own));
+    let hold = match blocked {
+        Some(reason) => Err(Verdict::Reject(Stage::Check, reason)),
+        None => weigh(action, &mut env, &wanted, &mut checks),
+    };
+    let verdict = match (hold, known.oversight) {
+        (Err(refusal), _) => refusal,
+        (Ok(_), Oversight::Nobody) if !action.review.is_empty() => return Err(Needs::Reviews),
+        (Ok(hold), Oversight::Reviewed(reviews)) => {
+            checks.extend(reviews.iter().map(Review::verdict));
+            let hold = hold.or_else(|| review::first(reviews, Answer::Hold));
+            match review::first(reviews, Answer::Reject) {
+                Some(reason) => Verdict::Reject(Stage::Review, reason),
+                None => pass(case, env, hold, wanted.reservation),
             }
-            let Some(test) = &action.hold_if else { return Ok(None) };
-            let holds =
-                self.evaluator(&None).test(test).map_err(|error| unsure("hold_if", error))?;
-            Ok(holds.then(|| format!("it needs approval, since {}", test.syntax)))
-        });
-        let hold = match hold {
-            Ok(hold) => hold,
-            Err(refusal) => return Decision { reported, checks, outcome: Err(refusal) },
-        };
-        let first_budget = checks.len();
-        checks.extend(
-            action
-                .budgets
-                .iter()
-                .zip(&claims)
-                .map(|(budget, claim)| self.weigh_claim(budget, claim)),
+        }
+        (Ok(hold), Oversight::Nobody) => pass(case, env, hold, wanted.reservation),
+        (Ok(_), Oversight::Approved(seen)) => match preview::of(action, &mut env) {
+            Ok(preview) if preview == seen => pass(case, env, None, wanted.reservation),
+            Ok(_) => {
+                let why = "what it would do has changed since it was held: propose it again";
+                Verdict::Reject(Stage::Review, why.to_owned())
+            }
+            Err(why) => Verdict::Fail(why),
+        },
+    };
+    Ok(Decision { checks, grounds, verdict })
+}
+
+/// What a proposal would reserve, beside what is taken already.
+struct Wanted {
+    /// One for each of the action's budgets.
+    draws: Vec<Draw>,
+    reservation: Reservation,
+    earlier: Option<Earlier>,
+    /// Why its `once_per` has no value.
+    unsure: Option<String>,
+}
+
+impl Wanted {
+    /// The error is what has to be looked up.
+    fn new(case: Case<'_>, env: &mut Env, usage: &Usage) -> Result<Self, Reservation> {
+        let (Case { policy, proposal, context }, action) = (case, case.action());
+        let mut draws = Vec::from_iter(
+            action.budgets.iter().map(|budget| budget.draw(policy, env, &context.run)),
         );
-        let outcome = match checks[first_budget..].iter().find(|budget| budget.status.blocks()) {
-            Some(budget) => Err(Refusal::Budget(budget.reason.clone().unwrap_or_default())),
-            None => Ok(Passed {
-                action,
-                hold,
-                claims: claims.into_iter().flatten().flatten().collect(),
-            }),
-        };
-        Decision { reported, checks, outcome }
-    }
-
-    /// The value of `once_per`, in a form that equal values share.
-    pub fn once_key(
-        &mut self,
-        policy: &crate::Policy,
-        name: &str,
-    ) -> Result<Option<String>, EvalError> {
-        let action = &policy.actions[name];
-        let key = action.once_per.as_ref().map(|expr| self.evaluator(&None).required(expr));
-        Ok(key.transpose()?.map(|value| crate::keys::once(policy, name, &value)))
-    }
-
-    pub fn report(&mut self, report: &Report) -> Reported {
-        let (checks, reason) = self.check_all(&report.rules, None);
-        Reported {
-            passed: reason.is_none(),
-            reason,
-            checks: checks.into_iter().map(Checked::into_verdict).collect(),
-        }
-    }
-
-    fn weigh_claim<'p>(
-        &mut self,
-        budget: &'p Budget,
-        claim: &Result<Option<Claim>, EvalError>,
-    ) -> Checked<'p> {
-        let Budget { id, max, window, .. } = budget;
-        let (status, reason) = match claim {
-            Ok(None) => (CheckStatus::Inapplicable, None),
-            // It would hand budget back.
-            Ok(Some(claim)) if claim.amount < Decimal::ZERO => {
-                (CheckStatus::Fail, Some(format!("{id} cannot take a negative amount")))
-            }
-            Ok(Some(claim)) if claim.used.plus(claim.amount).is_ok_and(|total| total <= *max) => {
-                (CheckStatus::Pass, None)
-            }
-            Ok(Some(_)) => {
-                let reason = budget.reason.as_ref().map(|reason| self.fill(reason, &None));
-                (
-                    CheckStatus::Fail,
-                    Some(reason.unwrap_or_else(|| {
-                        format!("over budget: {id} allows at most {max} {window}")
-                    })),
-                )
-            }
-            Err(error) => {
-                (CheckStatus::Error, Some(format!("{id} could not be evaluated: {error}")))
-            }
-        };
-        let figures = claim
-            .iter()
-            .flatten()
-            .flat_map(|claim| [("used", claim.used), ("amount", claim.amount), ("max", *max)]);
-        Checked {
-            id,
-            rule: None,
-            status,
-            reason,
-            figures: figures.map(|(name, number)| (name.into(), Value::Decimal(number))).collect(),
-        }
-    }
-
-    /// Runs every check, and gives the first reason to block, if there is one.
-    fn check_all<'p>(
-        &mut self,
-        rules: &'p Rules,
-        mut blocked: Option<String>,
-    ) -> (Vec<Checked<'p>>, Option<String>) {
-        let mut checks = Vec::with_capacity(rules.checks.len());
-        for check in &rules.checks {
-            let mut figures = Figures::new();
-            let (status, reason) = match self.check(check, &mut figures) {
-                Ok(found) => found,
-                Err(EvalError::Null(_)) if blocked.is_some() => (CheckStatus::Skipped, None),
-                Err(error) => (
-                    CheckStatus::Error,
-                    Some(format!("{} could not be evaluated: {error}", check.id)),
-                ),
-            };
-            if status.blocks() && blocked.is_none() {
-                blocked = Some(reason.clone().unwrap_or_default());
-            }
-            checks.push(Checked {
-                id: &check.id,
-                rule: check.rule.as_ref(),
-                status,
-                reason,
-                figures,
-            });
-        }
-        // A fact that went wrong blocks even if no check happened to read it. So does a report
-        // that could not be computed.
-        let spoiled = || {
-            rules.facts.iter().find_map(|fact| match &self.slots[fact.slot] {
-                Ok(_) => None,
-                Err(EvalError::Null(_)) if !matches!(fact.source, Source::Report(..)) => None,
-                Err(error) => Some(format!("`{}` could not be established: {error}", fact.name)),
-            })
-        };
-        (checks, blocked.or_else(spoiled))
-    }
-
-    /// Under `each`, stops at the first item that fails, and leaves that item's figures.
-    fn check(
-        &mut self,
-        check: &Check,
-        figures: &mut Figures,
-    ) -> Result<(CheckStatus, Option<String>), EvalError> {
-        let items = check.repeat.each.is_some().then(|| self.turns(&check.repeat)).transpose()?;
-        let turns = items.as_deref().unwrap_or(&[None]);
-        let mut tested = 0;
-        for turn in turns {
-            let mut evaluator = self.evaluator(turn);
-            evaluator.record_figures();
-            let holds =
-                match check.repeat.when.as_ref().map_or(Ok(true), |when| evaluator.test(when)) {
-                    Ok(true) => evaluator.test(&check.require).map(Some),
-                    other => other.map(|_| None),
-                };
-            *figures = evaluator.take_figures();
-            match holds? {
-                Some(true) => tested += 1,
-                Some(false) => {
-                    let reason = check.reason.as_ref().map_or_else(
-                        || format!("{} failed", check.id),
-                        |reason| self.fill(reason, turn),
-                    );
-                    return Ok((CheckStatus::Fail, Some(reason)));
+        let (mut reservation, mut unsure, mut is_known) = (Reservation::default(), None, true);
+        for draw in &mut draws {
+            if let Draw::Claim(claim) = draw {
+                match usage.used.get(&claim.key) {
+                    Some(used) => claim.used = *used,
+                    None => is_known = false,
                 }
-                None => {}
+                reservation.claims.push(claim.clone());
             }
         }
-        if check.repeat.each.is_some() && turns.len() > 1 {
-            *figures = vec![("items".into(), Value::Int(tested))];
+        match action.once_per.as_ref().map(|key| env.evaluator(&None).required(key)) {
+            Some(Ok(value)) => {
+                reservation.once = Some(keys::once(policy, &proposal.action, &value))
+            }
+            Some(Err(error)) => {
+                unsure = Some(format!("`once_per` could not be evaluated: {error}"))
+            }
+            None => {}
         }
-        Ok((
-            if tested == 0 && !turns.is_empty() {
-                CheckStatus::Inapplicable
-            } else {
-                CheckStatus::Pass
-            },
-            None,
-        ))
+        match reservation.once.as_ref().map_or(Some(&None), |key| usage.once.get(key)) {
+            Some(earlier) if is_known => {
+                Ok(Self { draws, reservation, earlier: earlier.clone(), unsure })
+            }
+            _ => Err(reservation),
+        }
     }
+}
 
-    /// A hole that has no value must not turn a plain failure into an error, so it shows as `?`.
-    fn fill(&mut self, Template(parts): &Template, turn: &Turn) -> String {
-        let mut evaluator = self.evaluator(turn);
-        let parts = parts.iter().map(|part| match part {
-            Part::Text(text) => text.clone(),
-            Part::Hole(expr) => {
-                evaluator.value(expr).map_or_else(|_| "?".to_owned(), |value| value.to_string())
-            }
-        });
-        parts.collect()
+/// `once_per`, `hold_if` and the budgets. Gives the reason to hold, or else the verdict that refuses.
+fn weigh<'p>(
+    action: &Action,
+    env: &mut Env,
+    wanted: &Wanted,
+    checks: &mut Vec<CheckVerdict>,
+) -> Result<Option<String>, Verdict<'p>> {
+    if let Some(why) = &wanted.unsure {
+        return Err(Verdict::Reject(Stage::Check, why.clone()));
+    } else if let Some(earlier) = &wanted.earlier {
+        return Err(Verdict::Duplicate(earlier.clone()));
     }
+    let mut hold = None;
+    if let Some(test) = &action.hold_if {
+        let holds = env.evaluator(&None).test(test);
+        let holds = holds.map_err(|error| {
+            Verdict::Reject(Stage::Check, format!("`hold_if` could not be evaluated: {error}"))
+        })?;
+        hold = holds.then(|| format!("it needs approval, since {}", test.syntax));
+    }
+    let first = checks.len();
+    checks.extend(
+        action.budgets.iter().zip(&wanted.draws).map(|(budget, draw)| budget.weigh(env, draw)),
+    );
+    match checks[first..].iter().find(|budget| budget.status.blocks()) {
+        Some(budget) => {
+            Err(Verdict::Reject(Stage::Budget, budget.reason.clone().unwrap_or_default()))
+        }
+        None => Ok(hold),
+    }
+}
+
+/// Nobody is asked to approve what cannot be planned.
+fn pass<'p>(
+    case: Case<'p>,
+    mut env: Env,
+    hold: Option<String>,
+    reservation: Reservation,
+) -> Verdict<'p> {
+    let verdict = || {
+        let preview = hold.as_ref().map(|_| preview::of(case.action(), &mut env)).transpose()?;
+        let plan = Plan::of_effects(case.policy, case.action(), env)?;
+        Ok(match hold.zip(preview) {
+            Some((reason, preview)) => Verdict::Hold { reason, preview, reservation },
+            None => Verdict::Apply { plan, reservation },
+        })
+    };
+    verdict().unwrap_or_else(Verdict::Fail)
 }

@@ -5,46 +5,60 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod admit;
 mod budget;
 mod call;
 mod catalog;
+mod check_verdict;
+mod checks;
 mod decide;
 mod env;
 pub mod expr;
+mod facts;
 mod keys;
 mod load;
+mod lookup;
 mod plan;
 mod policy;
 mod preview;
 #[cfg(any(test, fuzzing))]
 pub mod properties;
+mod proposal;
 pub mod reach;
-mod record;
 mod request;
 mod returns;
+mod review;
 mod schema;
 mod settings;
+mod settle;
 pub mod value;
-mod verdict;
 
-pub use budget::{Budget, Claim, Window};
-pub use call::{Call, Due, Kept, Reading};
-pub use decide::{Passed, Refusal, Reported};
-pub use env::{Context, Env, Need};
+pub use admit::{Admitted, Proposed, admit};
+pub use budget::{Budget, Claim, Reservation, Window};
+pub use call::{Call, Due};
+pub use check_verdict::{CheckStatus, CheckVerdict};
+pub use checks::Reported;
+pub use decide::{
+    Case, Decision, Earlier, Grounds, Known, Needs, Oversight, Usage, Verdict, decide,
+};
+pub use env::Context;
 pub use expr::{Expr, Form, Syntax};
+pub use facts::{Bodies, Facts, Fetch, Gathered, Kept, report};
 pub use load::{Diagnostic, Manifest};
-pub use plan::Step;
+pub use lookup::{Cap, Found, Lookup, Rows};
+pub use plan::{Change, Performed, Plan};
 pub use policy::{
     Action, Check, Effect, Fact, Param, Part, Policy, Query, Repeat, Report, Rules, Select, Source,
     Sql, Template,
 };
 pub use preview::Preview;
-pub use record::Gathered;
+pub use proposal::{First, Outcome, Proposal, Stage};
 pub use request::{Encoding, Request, Shape};
 pub use returns::Returns;
+pub use review::{Answer, Review};
 pub use schema::{Kind, Schema};
 pub use settings::{Limits, Model, ModelSource, Settings, Tools};
-pub use verdict::{CheckStatus, Verdict};
+pub use settle::{Reading, Settlement};
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -1,128 +1,202 @@
-//! Turning a passed decision into the exact statements to run, before any of them runs.
+//! The writes of a verdict, as data: the exact statements, worked out before any of them runs.
 
-use crate::env::Turn;
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::value::to_raw_value;
+
+use crate::env::{Env, Turn};
 use crate::expr::EvalError;
 use crate::value::{Column, Statement, Stored, Value};
-use crate::{Action, Effect, Env, Param, Passed, Repeat};
+use crate::{Action, Call, Cap, Due, Effect, Kept, Param, Policy, preview};
+
+/// Statements to run in order, all or none. It hands them out, and is told what each did.
+pub struct Plan<'p> {
+    action: &'p Action,
+    env: Env,
+    cap: Cap,
+    steps: Vec<Step<'p>>,
+    /// One for each step that has been handed out.
+    performed: Vec<Performed>,
+    /// How many of those have come back.
+    recorded: usize,
+}
 
 /// One run of one effect's statement.
-pub struct Step<'p> {
+pub(crate) struct Step<'p> {
     effect: &'p Effect,
     /// The effect's position in its action, from one.
-    pub number: usize,
+    number: usize,
     turn: Turn,
     /// None for a value that waits for an earlier step's row.
     params: Vec<Option<Value>>,
     /// How many rows it must change.
-    pub rows: Option<i64>,
+    rows: Option<i64>,
 }
 
-impl Step<'_> {
-    pub fn statement(&self) -> &Statement {
-        &self.effect.sql.statement
+/// An effect's statement, with its values.
+pub struct Change<'p> {
+    pub statement: &'p Statement,
+    pub values: Vec<Value>,
+    pub cap: Cap,
+}
+
+/// One statement that ran, for the ledger. Its text is in the policy.
+#[derive(Serialize)]
+pub struct Performed {
+    effect: usize,
+    values: Vec<Value>,
+    rows: i64,
+}
+
+impl<'p> Plan<'p> {
+    pub(crate) fn new(policy: &Policy, action: &'p Action, env: Env, steps: Vec<Step<'p>>) -> Self {
+        Self { action, env, cap: Cap::of(policy), steps, performed: Vec::new(), recorded: 0 }
     }
-}
 
-impl Env {
-    pub fn plan<'p>(&mut self, passed: &Passed<'p>) -> Result<Vec<Step<'p>>, String> {
+    pub(crate) fn of_effects(
+        policy: &Policy,
+        action: &'p Action,
+        mut env: Env,
+    ) -> Result<Self, String> {
         let mut steps = Vec::new();
-        for (effect, number) in passed.action().effects.iter().zip(1..) {
-            let mut plan = || {
-                for turn in self.plan_turns(&effect.repeat, effect.slot)? {
-                    steps.push(self.plan_step(effect, number, turn)?);
-                }
-                Ok(())
-            };
-            plan().map_err(|error: EvalError| format!("effect {number}: {error}"))?;
+        for (effect, number) in action.effects.iter().zip(1..) {
+            let failed = |error| format!("effect {number}: {error}");
+            for turn in env.effect_turns(&effect.repeat, effect.slot).map_err(failed)? {
+                steps.push(Step::new(&mut env, effect, number, turn).map_err(failed)?);
+            }
         }
-        Ok(steps)
+        Ok(Self::new(policy, action, env, steps))
     }
 
-    /// The turns in which an effect applies. Its `name`, at `slot`, starts as null in every turn.
-    pub(crate) fn plan_turns(
-        &mut self,
-        repeat: &Repeat,
-        slot: Option<usize>,
-    ) -> Result<Vec<Turn>, EvalError> {
-        let turns = self.turns(repeat)?;
-        if let Some(slot) = slot {
-            self.slots[slot] = Ok(repeat.combine(vec![Value::Null; turns.len()]));
-        }
-        let applying =
-            turns.into_iter().map(|turn| Ok(self.applies(repeat, &turn)?.then_some(turn)));
-        applying.filter_map(Result::transpose).collect()
+    /// Whether the next statement reads a row that an earlier one has yet to return.
+    pub fn must_wait(&self) -> bool {
+        let next = self.steps.get(self.performed.len());
+        self.recorded < self.performed.len() && next.is_some_and(|step| step.params.contains(&None))
     }
 
-    pub(crate) fn plan_step<'p>(
-        &mut self,
+    pub fn next_change(&mut self) -> Result<Option<Change<'p>>, String> {
+        let Some(step) = self.steps.get(self.performed.len()) else { return Ok(None) };
+        let values = step.effect.sql.params.iter().zip(&step.params).map(|(declared, planned)| {
+            planned.clone().map_or_else(|| param(&mut self.env, declared, &step.turn), Ok)
+        });
+        let values = values.collect::<Result<Vec<_>, _>>();
+        let values = values.map_err(|error| format!("effect {}: {error}", step.number))?;
+        self.performed.push(Performed { effect: step.number, values: values.clone(), rows: 0 });
+        Ok(Some(Change { statement: &step.effect.sql.statement, values, cap: self.cap }))
+    }
+
+    /// Takes what the oldest outstanding statement did: how many rows it changed and those that it
+    /// returned, or why it was refused.
+    pub fn record(&mut self, did: Result<(i64, Vec<Value>), String>) -> Result<(), String> {
+        let step = &self.steps[self.recorded];
+        let failed = |why| format!("effect {}: {why}", step.number);
+        let (rows, mut returned) = did.map_err(failed)?;
+        if let Some(expected) = step.rows.filter(|expected| *expected != rows) {
+            return Err(failed(format!("it changed {rows} rows, and `rows` says {expected}")));
+        }
+        if let Some(slot) = step.effect.slot {
+            if returned.len() > 1 {
+                let count = returned.len();
+                return Err(failed(format!(
+                    "it has a `name`, which binds one row, but it returned {count}"
+                )));
+            }
+            self.env.bind(slot, &step.turn, returned.pop().unwrap_or_default());
+        }
+        self.performed[self.recorded].rows = rows;
+        self.recorded += 1;
+        Ok(())
+    }
+
+    pub fn performed(&self) -> &[Performed] {
+        &self.performed
+    }
+
+    /// Whether it will leave requests to be made. That is known before the statements run.
+    pub fn has_requests(&mut self) -> bool {
+        let mut applies = |call: &Call| {
+            !self.env.effect_turns(&call.repeat, None).is_ok_and(|turns| turns.is_empty())
+        };
+        self.action.calls.iter().any(&mut applies)
+    }
+
+    /// The requests to make, once the statements have run.
+    pub fn requests(&mut self) -> Result<Vec<Due>, String> {
+        let (action, mut due) = (self.action, Vec::new());
+        for (at, call) in action.calls.iter().enumerate() {
+            let (effect, route) = (action.effects.len() + at + 1, call.request.route());
+            let earlier =
+                action.calls[..at].iter().filter(|call| call.request.route() == route).count();
+            let failed = |error| format!("effect {effect}: {error}");
+            for turn in self.env.effect_turns(&call.repeat, call.slot).map_err(failed)? {
+                let mut evaluator = self.env.evaluator(&turn);
+                let request =
+                    call.request.build(&mut |expr| evaluator.value(expr)).map_err(failed)?;
+                let index = turn.map(|(index, _)| index);
+                due.push(Due { effect, route: (route.clone(), earlier), index, request });
+            }
+        }
+        Ok(due)
+    }
+
+    /// What settling its requests will read, perhaps in another process and under another policy.
+    pub fn kept(&self) -> Kept {
+        let exprs = self.action.calls.iter().flat_map(Call::later_exprs).chain(&self.action.result);
+        let read = exprs.flat_map(|expr| expr.reads.iter().copied());
+        let slots: BTreeSet<_> = read.chain([Env::ARGS, Env::CALLER]).collect();
+        let kept =
+            slots.into_iter().filter(|slot| !Env::AMBIENT.contains(slot)).filter_map(|slot| {
+                let value = to_raw_value(self.env.slots[slot].as_ref().ok()?).ok()?;
+                Some((self.action.rules.slots[slot].0.to_string(), value))
+            });
+        kept.collect()
+    }
+
+    /// The action's `result`, once every effect has been made.
+    pub fn result(&mut self) -> Result<Option<serde_json::Value>, String> {
+        let result =
+            self.action.result.as_ref().map(|result| self.env.evaluator(&None).value(result));
+        let result = result.transpose().map_err(|error| format!("`result`: {error}"))?;
+        Ok(result.as_ref().map(Value::to_json))
+    }
+
+    /// For a dry run: whether its requests can be worked out too.
+    pub fn rehearse(mut self) -> Result<(), String> {
+        preview::of(self.action, &mut self.env).map(drop)
+    }
+}
+
+impl<'p> Step<'p> {
+    pub fn new(
+        env: &mut Env,
         effect: &'p Effect,
         number: usize,
         turn: Turn,
-    ) -> Result<Step<'p>, EvalError> {
+    ) -> Result<Self, EvalError> {
         let params = effect.sql.params.iter();
-        let params =
-            params.map(|param| (!param.late).then(|| self.param(param, &turn)).transpose());
+        let params = params
+            .map(|declared| (!declared.late).then(|| param(env, declared, &turn)).transpose());
         let params = params.collect::<Result<_, _>>()?;
-        let rows = effect.rows.as_ref().map(|rows| self.evaluator(&turn).required(rows));
+        let rows = effect.rows.as_ref().map(|rows| env.evaluator(&turn).required(rows));
         let rows = match rows.transpose()? {
             Some(Value::Int(rows)) => Some(rows),
             Some(_) => return Err(EvalError::Mistyped),
             None => None,
         };
-        Ok(Step { effect, number, turn, params, rows })
+        Ok(Self { effect, number, turn, params, rows })
     }
+}
 
-    /// All of a step's values, once the steps before it have run.
-    pub fn step_params(&mut self, step: &Step<'_>) -> Result<Vec<Value>, EvalError> {
-        let params = step.effect.sql.params.iter().zip(&step.params);
-        params
-            .map(|(param, planned)| {
-                planned.clone().map_or_else(|| self.param(param, &step.turn), Ok)
-            })
-            .collect()
-    }
-
-    /// Binds the rows that a step returned to its effect's name.
-    pub fn step_returned(&mut self, step: &Step<'_>, mut rows: Vec<Value>) -> Result<(), String> {
-        let Some(slot) = step.effect.slot else { return Ok(()) };
-        if rows.len() > 1 {
-            return Err(format!(
-                "it has a `name`, which binds one row, but it returned {}",
-                rows.len()
-            ));
-        }
-        self.bind(slot, &step.turn, rows.pop().unwrap_or_default());
-        Ok(())
-    }
-
-    pub(crate) fn bind(&mut self, slot: usize, turn: &Turn, row: Value) {
-        self.slots[slot] = Ok(match (turn, &self.slots[slot]) {
-            (Some((index, _)), Ok(Value::List(all))) => all
-                .iter()
-                .enumerate()
-                .map(|(at, old)| if at == *index { &row } else { old })
-                .cloned()
-                .collect(),
-            _ => row,
-        });
-    }
-
-    /// The action's `result`, once every effect has been made.
-    pub fn result(&mut self, action: &Action) -> Result<Option<Value>, EvalError> {
-        action.result.as_ref().map(|result| self.evaluator(&None).value(result)).transpose()
-    }
-
-    fn param(&mut self, param: &Param, turn: &Turn) -> Result<Value, EvalError> {
-        let value = self.evaluator(turn).value(&param.expr)?;
-        let Some(Column { name, stored: Some(stored) }) = &param.target else { return Ok(value) };
-        fit(&value, *stored).map_err(|scale| {
-            let text = &param.expr.syntax;
-            EvalError::Fault(
-                format!("`{text}` does not fit the {scale} decimal places of column `{name}`")
-                    .into(),
-            )
-        })
-    }
+fn param(env: &mut Env, param: &Param, turn: &Turn) -> Result<Value, EvalError> {
+    let value = env.evaluator(turn).value(&param.expr)?;
+    let Some(Column { name, stored: Some(stored) }) = &param.target else { return Ok(value) };
+    fit(&value, *stored).map_err(|scale| {
+        let text = &param.expr.syntax;
+        EvalError::Fault(
+            format!("`{text}` does not fit the {scale} decimal places of column `{name}`").into(),
+        )
+    })
 }
 
 /// A database would round extra places away, or keep what it cannot read back. The error is the

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::path::Path;
 
+use proviso_policy::value::Access;
+
+use crate::batch::Session;
 #[cfg(feature = "postgres")]
-use super::postgres;
-use super::{Result, StoreError, sqlite};
+use crate::postgres;
+use crate::{Result, StoreError, sqlite};
 
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -48,6 +51,33 @@ impl Location {
 
     pub fn create(&self, scripts: &[Script]) -> Result<()> {
         self.file().map_or(Ok(()), |file| file.create(scripts))
+    }
+
+    /// Two locations with the same one can share their connections.
+    pub(crate) fn identity(&self) -> String {
+        match self {
+            Self::Sqlite(file) => file.identity(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.identity(),
+        }
+    }
+
+    /// How many batches can run at once.
+    pub(crate) fn lanes(&self, access: Access) -> usize {
+        match (self, access) {
+            (Self::Sqlite(_), Access::Read) => 8,
+            (Self::Sqlite(_), Access::Write) => 1,
+            #[cfg(feature = "postgres")]
+            (Self::Postgres(server), _) => server.lanes(access),
+        }
+    }
+
+    pub(crate) fn connect(&self, access: Access) -> Result<Box<dyn Session>> {
+        Ok(match self {
+            Self::Sqlite(file) => Box::new(sqlite::Sqlite::open(file, access)?),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => Box::new(postgres::Postgres::open(server, access)?),
+        })
     }
 
     fn file(&self) -> Option<&sqlite::Location> {

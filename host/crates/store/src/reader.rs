@@ -1,73 +1,84 @@
-//! Connections that cannot write.
+//! The handle that cannot write.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use proviso_policy::value::{Access, Described, SqlProblem, Type};
+use proviso_policy::{Lookup, Rows, Settings};
 
-use super::pool::Pool;
-#[cfg(feature = "postgres")]
-use super::postgres::Postgres;
-use super::sqlite::Sqlite;
-use super::{Connection, Location, Result, Timeouts, tables};
+use crate::database::Door;
+use crate::error::{Result, crashed};
+use crate::job::{Company, Job, Question, Rest, plain};
+use crate::tenant::Tenant;
+use crate::{Database, Snapshot, SystemClock, Transaction, tables};
 
 #[derive(Clone)]
-pub struct Reader(Arc<Pool<Either>>);
-
-enum Either {
-    Sqlite(Box<Sqlite>),
-    #[cfg(feature = "postgres")]
-    Postgres(Box<Postgres>),
-}
-
-impl Either {
-    fn snapshot<T>(&mut self, job: impl FnOnce(&mut dyn Connection) -> Result<T>) -> Result<T> {
-        match self {
-            Self::Sqlite(sqlite) => sqlite.snapshot(job),
-            #[cfg(feature = "postgres")]
-            Self::Postgres(postgres) => postgres.snapshot(|postgres| job(postgres)),
-        }
-    }
-}
+pub struct Reader(Door);
 
 impl Reader {
-    const CONNECTIONS: usize = 8;
-
     /// Blocks.
-    pub fn open(location: Location, timeouts: Timeouts) -> Result<Self> {
-        let pool = Pool::new(Self::CONNECTIONS, move || match &location {
-            Location::Sqlite(file) => {
-                Ok(Either::Sqlite(Box::new(Sqlite::open(file, Access::Read, timeouts)?)))
-            }
-            #[cfg(feature = "postgres")]
-            Location::Postgres(server) => {
-                Ok(Either::Postgres(Box::new(Postgres::open(server, Access::Read, timeouts)?)))
-            }
-        });
-        pool.with(|first| first.snapshot(tables::format))??;
-        Ok(Self(pool))
+    pub fn open(database: &Database, settings: &Settings) -> Result<Self> {
+        let door =
+            Door::new(database, Access::Read, Tenant::new(settings, None, Arc::new(SystemClock)));
+        door.run_blocking(once(tables::format), Company::Alone)?;
+        Ok(Self(door))
     }
 
-    /// Runs `job` on one snapshot of the database.
+    /// Runs `work` once, on one snapshot of the database.
     pub async fn read<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut dyn Connection) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Snapshot<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.run(|connection| connection.snapshot(job)).await
+        self.0.run(once(work), Company::Alone).await
+    }
+
+    /// Questions that are asked at the same time share a snapshot, which is no older than any of them.
+    pub async fn ask<Q: Question>(&self, question: Q) -> Result<Q::Output> {
+        self.0.run(Asking(question), Company::Any).await
+    }
+
+    /// Whether Proviso's tables are there. It is an error if they are not fit to read.
+    pub async fn probe(&self) -> Result<bool> {
+        let probe = |db: &mut Snapshot<'_>| {
+            db.0.turn().format = None;
+            tables::exist(db)
+        };
+        self.read(probe).await
     }
 
     /// Blocks.
-    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
     pub fn describe(
         &self,
         sql: &str,
         params: &[Type],
         access: Access,
     ) -> std::result::Result<Described, SqlProblem> {
-        let described = self.0.with(|connection| match connection {
-            Either::Sqlite(sqlite) => sqlite.describe(sql, access),
-            #[cfg(feature = "postgres")]
-            Either::Postgres(postgres) => postgres.describe(sql, params, access),
-        });
-        described.map_err(|error| SqlProblem::new(error.to_string()))?
+        let (sql, params) = (sql.to_owned(), params.to_vec());
+        let describe = once(move |db| Ok(db.0.describe(&sql, &params, access)));
+        self.0
+            .run_blocking(describe, Company::Alone)
+            .map_err(|error| SqlProblem::new(error.to_string()))?
+    }
+}
+
+fn once<T: Send + 'static>(
+    work: impl FnOnce(&mut Snapshot<'_>) -> Result<T> + Send + 'static,
+) -> impl Job<Output = T> {
+    let work = Cell::new(Some(work));
+    plain(move |tx| work.take().ok_or_else(crashed)?(&mut tx.read()))
+}
+
+struct Asking<Q>(Q);
+
+impl<Q: Question> Job for Asking<Q> {
+    type Output = Q::Output;
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        self.0.lookups(rows)
+    }
+
+    fn begin<'a>(&'a self, tx: &mut Transaction<'_>, rows: &Rows) -> Result<Rest<'a, Q::Output>> {
+        let output = self.0.answer(&mut tx.read(), rows)?;
+        Ok(Box::new(|_| Ok(output)))
     }
 }

@@ -1,67 +1,107 @@
-//! Proviso's own tables, and their format version.
+//! Proviso's own tables, and their format. docs/ledger.md describes them.
 
-use super::{Arg, Connection, Result, StoreError};
+use crate::error::{Result, StoreError, damaged};
+use crate::turn::Format;
+use crate::{Snapshot, Transaction};
 
-/// The statements that bring the tables from each format to the next. Once released, a step
-/// never changes: a change is a new step.
-const MIGRATIONS: &[&[&str]] = &[&[
-    "CREATE TABLE proviso_meta (format BIGINT NOT NULL)",
-    "INSERT INTO proviso_meta VALUES (0)",
-    "CREATE TABLE proviso_ledger (
-        run TEXT NOT NULL, seq BIGINT NOT NULL, at TEXT NOT NULL, kind TEXT NOT NULL, subject TEXT,
-        body TEXT NOT NULL, data TEXT, hash TEXT NOT NULL, PRIMARY KEY (run, seq)
-    )",
-    "CREATE TABLE proviso_runs (
-        id TEXT PRIMARY KEY, entries BIGINT NOT NULL, head TEXT NOT NULL, checkpoint BIGINT
+pub(crate) const FORMAT: i64 = 2;
+
+/// Where the ledger of format 1 is kept while it is migrated.
+pub(crate) const OLD_LEDGER: &str = "proviso_ledger_1";
+
+/// Format 1 has most of these too. A migration gives them their new columns, and adds the rest.
+const TABLES: &[&str] = &[
+    "TABLE proviso_meta (format BIGINT PRIMARY KEY)",
+    "TABLE proviso_ledger (
+        run TEXT NOT NULL, seq BIGINT NOT NULL, entries BIGINT NOT NULL, dictionary BIGINT NOT NULL,
+        hash BLOB NOT NULL, body BLOB NOT NULL, PRIMARY KEY (run, seq)
     ) WITHOUT ROWID",
-    "CREATE INDEX proviso_runs_since_checkpoint ON proviso_runs (id) WHERE checkpoint IS NULL",
-    "CREATE TABLE proviso_checkpoints (number BIGINT PRIMARY KEY, runs TEXT NOT NULL, hash TEXT NOT NULL)",
-    "CREATE TABLE proviso_blobs (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
-    "CREATE TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE proviso_spending (
+    "TABLE proviso_dictionaries (id BIGINT PRIMARY KEY, body BLOB NOT NULL)",
+    "TABLE proviso_blobs (hash TEXT PRIMARY KEY, body TEXT NOT NULL, base TEXT NOT NULL DEFAULT '')",
+    "INDEX proviso_blobs_by_base ON proviso_blobs (base) WHERE base <> ''",
+    "TABLE proviso_uses (run TEXT NOT NULL, blob TEXT NOT NULL, PRIMARY KEY (run, blob)) WITHOUT ROWID",
+    "INDEX proviso_uses_by_blob ON proviso_uses (blob)",
+    "TABLE proviso_runs (
+        id TEXT PRIMARY KEY, entries BIGINT NOT NULL, head TEXT NOT NULL, checkpoint BIGINT, agent TEXT
+    ) WITHOUT ROWID",
+    "INDEX proviso_runs_since_checkpoint ON proviso_runs (id) WHERE checkpoint IS NULL",
+    "INDEX proviso_runs_by_agent ON proviso_runs (agent, id) WHERE agent IS NOT NULL",
+    "TABLE proviso_callers (caller BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (caller, run)) WITHOUT ROWID",
+    "TABLE proviso_proposals (
+        id TEXT PRIMARY KEY, agent TEXT NOT NULL, action TEXT NOT NULL, outcome TEXT NOT NULL,
+        seq BIGINT NOT NULL, state_seq BIGINT NOT NULL
+    ) WITHOUT ROWID",
+    "INDEX proviso_proposals_by_action ON proviso_proposals (agent, action, id)",
+    "INDEX proviso_proposals_by_outcome ON proviso_proposals (agent, outcome, id)",
+    "TABLE proviso_checkpoints (number BIGINT PRIMARY KEY, runs TEXT NOT NULL, hash TEXT NOT NULL)",
+    "TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL) WITHOUT ROWID",
+    "TABLE proviso_spending (
         key TEXT NOT NULL, at BIGINT NOT NULL, proposal TEXT NOT NULL, amount TEXT NOT NULL,
         PRIMARY KEY (key, at, proposal)
     ) WITHOUT ROWID",
-    "CREATE TABLE proviso_once (key TEXT PRIMARY KEY, proposal TEXT NOT NULL, caller TEXT NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE proviso_holds (id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires BIGINT NOT NULL, body TEXT NOT NULL)",
-    "CREATE INDEX proviso_holds_by_expiry ON proviso_holds (expires)",
-    "CREATE TABLE proviso_outbox (
+    "TABLE proviso_once (key TEXT PRIMARY KEY, proposal TEXT NOT NULL, caller TEXT NOT NULL) WITHOUT ROWID",
+    "TABLE proviso_holds (id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires BIGINT NOT NULL, body TEXT NOT NULL)",
+    "INDEX proviso_holds_by_expiry ON proviso_holds (expires)",
+    "TABLE proviso_outbox (
         id TEXT PRIMARY KEY, agent TEXT NOT NULL, state TEXT NOT NULL, due BIGINT NOT NULL, body TEXT NOT NULL
     )",
-    "CREATE TABLE proviso_keys (
+    "TABLE proviso_keys (
         agent TEXT NOT NULL, key TEXT NOT NULL, binding TEXT NOT NULL, run TEXT NOT NULL,
         holder TEXT NOT NULL, lease BIGINT NOT NULL, PRIMARY KEY (agent, key)
     ) WITHOUT ROWID",
-    "CREATE TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (session, run)) WITHOUT ROWID",
-    "CREATE TABLE proviso_tokens (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
-]];
+    "TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, turn TEXT, PRIMARY KEY (session, run)) WITHOUT ROWID",
+    "TABLE proviso_tokens (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
+];
 
-pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;
-
-/// The format of the tables in the database, or 0 if there are none.
-pub(super) fn format(connection: &mut dyn Connection) -> Result<i64> {
-    if !connection.has_tables()? {
-        return Ok(0);
+/// Adds whichever are not there.
+pub(crate) fn create(tx: &mut Transaction<'_>) -> Result<()> {
+    for definition in TABLES {
+        define(tx, &format!("CREATE {}", definition.replacen(' ', " IF NOT EXISTS ", 1)))?;
     }
-    match connection
-        .own("SELECT format FROM proviso_meta", &[])?
-        .first()
-        .map(|row| row.int(0))
-        .transpose()?
-    {
-        Some(format @ 1..=FORMAT) => Ok(format),
-        Some(format) => Err(StoreError::Unavailable(format!(
-            "Proviso's tables are in format {format}, and this version reads up to {FORMAT}: upgrade Proviso"
-        ))),
-        None => Err(super::damaged("proviso_meta is empty")),
-    }
+    tx.own("DELETE FROM proviso_meta", &[])?;
+    tx.own(&format!("INSERT INTO proviso_meta VALUES ({FORMAT})"), &[])?;
+    tx.connection.turn().format = None;
+    Ok(())
 }
 
-/// Runs in a write transaction, so of several processes that start together only one does it.
-pub(super) fn migrate(connection: &mut dyn Connection) -> Result<()> {
-    let done = format(connection)?;
-    for (step, _) in MIGRATIONS.iter().zip(1..).filter(|(_, format)| *format > done) {
-        step.iter().try_for_each(|sql| connection.own(sql, &[]).map(drop))?;
+/// Runs a definition that is written for SQLite.
+pub(crate) fn define(tx: &mut Transaction<'_>, sql: &str) -> Result<()> {
+    let for_postgres = || {
+        sql.replace(" WITHOUT ROWID", "")
+            .replace(" TEXT", " TEXT COLLATE \"C\"")
+            .replace(" BLOB", " BYTEA")
+    };
+    let sql = if tx.connection.is_postgres() { for_postgres() } else { sql.to_owned() };
+    tx.own(&sql, &[]).map(drop)
+}
+
+pub(crate) fn format(db: &mut Snapshot<'_>) -> Result<Format> {
+    if let Some(format) = db.0.turn().format {
+        return Ok(format);
+    } else if !db.0.has_table("proviso_meta")? {
+        return Ok(Format::Absent);
     }
-    connection.own("UPDATE proviso_meta SET format = ?1", &[Arg::Int(FORMAT)]).map(drop)
+    let meta = db.own("SELECT format FROM proviso_meta", &[])?;
+    let format = match meta.first().ok_or_else(|| damaged("proviso_meta is empty"))?.int(0)? {
+        1 => Format::One,
+        FORMAT if db.0.has_table(OLD_LEDGER)? => Format::Migrating,
+        FORMAT => Format::Current,
+        format => {
+            return Err(StoreError::Unavailable(format!(
+                "Proviso's tables are in format {format}, and this version reads up to {FORMAT}: upgrade Proviso"
+            )));
+        }
+    };
+    db.0.turn().format = Some(format);
+    Ok(format)
+}
+
+/// Whether there are tables to read. There are none until something has been written.
+pub(crate) fn exist(db: &mut Snapshot<'_>) -> Result<bool> {
+    match format(db)? {
+        Format::Migrating => Err(StoreError::Unavailable(format!(
+            "Proviso's tables are partly migrated to format {FORMAT}: any command that writes will finish that, as `proviso holds` does"
+        ))),
+        format => Ok(format != Format::Absent),
+    }
 }

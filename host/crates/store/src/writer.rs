@@ -1,81 +1,70 @@
 //! The only handle that can change the database.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use proviso_policy::value::Access;
+use proviso_policy::{Policy, Settings};
 
-#[cfg(feature = "postgres")]
-use super::postgres::Transactions;
-use super::sqlite::{Committer, Sqlite};
-use super::{Connection, Location, Result, Timeouts, tables};
-
-#[derive(Clone)]
-pub struct Writer(Either);
-
-#[derive(Clone, Copy)]
-pub(super) enum Isolation {
-    Serializable,
-    Housekeeping,
-}
+use crate::database::Door;
+use crate::job::{Company, Job, plain};
+use crate::tenant::Tenant;
+use crate::turn::Format;
+use crate::{Clock, Database, Progress, Result, Transaction, ledger, migrate, tables};
 
 #[derive(Clone)]
-enum Either {
-    Sqlite(Arc<Committer>),
-    #[cfg(feature = "postgres")]
-    Postgres(Transactions),
-}
+pub struct Writer(Door);
 
 impl Writer {
-    /// Creates Proviso's tables if they are not there. Blocks. No effect will write a `sealed`
-    /// table, even by a trigger that is added later.
-    pub fn open(location: Location, timeouts: Timeouts, sealed: BTreeSet<String>) -> Result<Self> {
-        Ok(Self(match location {
-            Location::Sqlite(file) => {
-                let mut sqlite = Sqlite::open(&file, Access::Write, timeouts)?;
-                sqlite.seal(sealed);
-                if tables::format(&mut sqlite)? < tables::FORMAT {
-                    sqlite.transaction(|sqlite| tables::migrate(sqlite))?;
-                }
-                Either::Sqlite(Arc::new(Committer::start(sqlite, file)?))
+    /// Creates or migrates Proviso's tables if they need it. Blocks. No effect will write a table
+    /// that `policy` seals, even by a trigger that is added later.
+    pub fn open(
+        database: &Database,
+        settings: &Settings,
+        policy: Option<&Policy>,
+        clock: Arc<dyn Clock>,
+        show: fn(Progress),
+    ) -> Result<Self> {
+        let tenant = Tenant::new(settings, policy, clock);
+        let format = Door::new(database, Access::Read, tenant.clone())
+            .run_blocking(plain(|tx| tables::format(&mut tx.read())), Company::Alone)?;
+        let door = Door::new(database, Access::Write, tenant);
+        if format != Format::Current {
+            let mut before = None;
+            while let Some(progress) = door
+                .run_blocking(plain(move |tx| migrate::step(tx, before)), Company::Housekeeping)?
+            {
+                show(progress);
+                before = Some(progress);
             }
-            #[cfg(feature = "postgres")]
-            Location::Postgres(server) => {
-                Either::Postgres(Transactions::open(server, timeouts, sealed)?)
-            }
-        }))
+            before.into_iter().for_each(|last| show(Progress { done: last.runs, ..last }));
+        }
+        Ok(Self(door))
     }
 
-    /// Runs `job` in a serializable transaction, and answers once that is durable. The job may be
-    /// run again after a rollback. Once it has begun, it runs to its end even if this future is
-    /// dropped.
+    /// Runs `job` in a serializable transaction, and answers once that is durable.
+    pub async fn run<J: Job>(&self, job: J) -> Result<J::Output> {
+        self.0.run(job, Company::Any).await
+    }
+
+    /// As [`Self::run`], for a job with no facts.
     pub async fn write<T: Send + 'static>(
         &self,
-        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
+        work: impl Fn(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(Isolation::Serializable, job).await
+        self.run(plain(work)).await
     }
 
-    /// As [`Self::write`], for a job that looks across all runs and so would conflict with each.
-    /// It excludes others of its kind, but it may see writes that commit while it runs.
-    pub async fn housekeep<T: Send + 'static>(
-        &self,
-        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.run(Isolation::Housekeeping, job).await
+    /// Records the heads of the runs that have grown since the last checkpoint.
+    pub async fn checkpoint(&self) -> Result<()> {
+        while self.0.run(plain(ledger::checkpoint), Company::Housekeeping).await? {}
+        Ok(())
     }
 
-    /// SQLite has one writer at a time, which is stricter than either isolation.
-    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
-    async fn run<T: Send + 'static>(
-        &self,
-        isolation: Isolation,
-        job: impl FnMut(&mut dyn Connection) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        match &self.0 {
-            Either::Sqlite(committer) => committer.write(job).await,
-            #[cfg(feature = "postgres")]
-            Either::Postgres(transactions) => transactions.run(isolation, job).await,
-        }
+    pub fn clock(&self) -> &dyn Clock {
+        &*self.0.tenant.clock
+    }
+
+    pub(crate) fn tenant(&self) -> &Tenant {
+        &self.0.tenant
     }
 }

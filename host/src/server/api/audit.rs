@@ -3,15 +3,14 @@
 use axum::Json;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
+use proviso_store::ledger::Link;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::bearer::{Allowed, ToAudit};
-use super::schemas;
-use crate::gate::Outcome;
-use crate::host::story::Summary;
-use crate::ledger::search::Link;
+use crate::Outcome;
+use crate::audit::Summary;
 use crate::server::problem::Problem;
 use crate::server::reading::{Page, Paging};
 
@@ -22,7 +21,6 @@ pub(super) struct Search {
     #[param(max_length = 256)]
     q: Option<String>,
     /// Only runs with a proposal that now has this outcome.
-    #[param(value_type = Option<schemas::Outcome>)]
     outcome: Option<Outcome>,
 }
 
@@ -47,7 +45,7 @@ pub(super) struct Entry {
 /// A page looks at no more than 10,000 runs, so it can be short or empty and still have a `next`.
 #[utoipa::path(
     get, path = "/v1/agents/{agent}/runs", tag = "audit", params(Search, Paging), security(("token" = ["audit"])),
-    responses((status = 200, description = "Newest first", body = schemas::Page<schemas::Summary>))
+    responses((status = 200, description = "Newest first", body = Page<Summary>))
 )]
 pub(super) async fn list_runs(
     Allowed { grant, .. }: Allowed<ToAudit>,
@@ -60,20 +58,20 @@ pub(super) async fn list_runs(
 /// Read a run's entries in the ledger
 #[utoipa::path(
     get, path = "/v1/agents/{agent}/runs/{id}/entries", tag = "audit", params(Paging), security(("token" = ["audit"])),
-    responses((status = 200, description = "In order", body = schemas::Page<Entry>))
+    responses((status = 200, description = "In order", body = Page<Entry>))
 )]
 pub(super) async fn list_entries(
     Allowed { grant, id, .. }: Allowed<ToAudit>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Entry>>, Problem> {
     let Page { items, next } = grant.agent.entries(&id, paging).await?;
-    let items = items.into_iter().map(|Link { seq, hash, entry }| Entry {
+    let items = items.into_iter().map(|Link { seq, hash, line }| Entry {
         seq,
-        at: entry.at,
-        kind: entry.kind,
-        subject: entry.subject,
-        body: serde_json::from_str(&entry.body).ok(),
-        data: entry.data.and_then(|data| serde_json::from_str(&data.text).ok()),
+        at: line.at,
+        kind: line.kind,
+        subject: line.subject,
+        body: serde_json::from_str(&line.body).ok(),
+        data: line.data.and_then(|data| serde_json::from_str(&data).ok()),
         hash,
     });
     Ok(Json(Page { items: items.collect(), next }))

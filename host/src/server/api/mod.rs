@@ -5,7 +5,6 @@ mod bearer;
 mod node;
 mod openapi;
 mod runs;
-pub(super) mod schemas;
 mod waiting;
 
 use std::sync::Arc;

@@ -12,7 +12,6 @@ use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::bearer::Grants;
-use super::schemas;
 use crate::server::problem::{Kind, Problem};
 use crate::server::reading::Page;
 use crate::server::tokens::Role;
@@ -40,10 +39,12 @@ pub(super) async fn health() -> &'static str {
 #[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "They do", body = str)))]
 pub(super) async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
     for agent in server.agents.values() {
-        let probe = agent.read(|connection| connection.own("SELECT format FROM proviso_meta", &[]));
+        let host = agent.host();
+        let probe = host.gate().reader.probe();
         let error = match timeout(PATIENCE, probe).await {
-            Ok(Ok(_)) => continue,
-            Ok(Err(problem)) => problem.detail,
+            Ok(Ok(true)) => continue,
+            Ok(Ok(false)) => "Proviso's tables are missing".to_owned(),
+            Ok(Err(error)) => error.to_string(),
             Err(_) => "the database does not answer".to_owned(),
         };
         tracing::error!(agent = agent.name, error, "not ready");
@@ -77,12 +78,12 @@ pub(super) async fn metrics(
 /// List the agents that the token is good for
 #[utoipa::path(
     get, path = "/v1/agents", tag = "node", security(("token" = [])),
-    responses((status = 200, description = "By name", body = schemas::Page<Agent>))
+    responses((status = 200, description = "By name", body = Page<Agent>))
 )]
 pub(super) async fn list_agents(Grants(grants): Grants) -> Json<Page<Agent>> {
     let agents = grants.into_iter().map(|grant| Agent {
         name: grant.agent.name.clone(),
-        policy: grant.agent.host().policy().hash.clone(),
+        policy: grant.agent.host().gate().policy.hash.clone(),
         roles: grant.token.roles.into_iter().collect(),
     });
     Json(Page { items: agents.collect(), next: None })

@@ -11,12 +11,11 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::bearer::{Allowed, ToRun, ToRunOrAudit};
-use super::schemas;
-use crate::host::{Request, Run};
 use crate::server::Server;
 use crate::server::access::Grant;
 use crate::server::problem::{Kind, Problem};
 use crate::server::tokens::Role;
+use crate::{Request, Run};
 
 /// Values stay as their JSON text until the policy reads them, so that no decimal becomes a float.
 type Caller = BTreeMap<String, Box<RawValue>>;
@@ -42,7 +41,7 @@ pub(super) struct StartRun {
 #[serde(deny_unknown_fields)]
 pub(super) struct ApplyProposals {
     /// Each is decided by itself, in order.
-    #[schema(value_type = Vec<schemas::Proposed>)]
+    #[schema(value_type = Vec<Proposed>)]
     proposals: Vec<Box<RawValue>>,
     /// The fields of the manifest's `[caller]`. The token's holder vouches for them.
     #[serde(default)]
@@ -51,6 +50,17 @@ pub(super) struct ApplyProposals {
     /// Decides, and writes nothing.
     #[serde(default)]
     dry_run: bool,
+}
+
+/// It is only described. The gate reads each proposal from its text, so that one that does not fit
+/// is recorded as rejected.
+#[derive(ToSchema)]
+#[expect(dead_code)]
+struct Proposed {
+    action: String,
+    /// A decimal is read digit for digit, from a number or a string.
+    #[schema(value_type = Object, required = false)]
+    args: serde_json::Value,
 }
 
 #[derive(IntoParams)]
@@ -82,7 +92,7 @@ impl Idempotency {
 /// Answers when the run has ended, with 200 whatever the agent did and the gate said.
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/runs", tag = "runs", params(Idempotency), request_body = StartRun,
-    security(("token" = ["run"])), responses((status = 200, description = "The run", body = schemas::Run))
+    security(("token" = ["run"])), responses((status = 200, description = "The run", body = Run))
 )]
 pub(super) async fn start_run(
     State(server): State<Arc<Server>>,
@@ -101,7 +111,7 @@ pub(super) async fn start_run(
 /// They make one run, with no agent.
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/proposals", tag = "runs", params(Idempotency), request_body = ApplyProposals,
-    security(("token" = ["run"])), responses((status = 200, description = "The run", body = schemas::Run))
+    security(("token" = ["run"])), responses((status = 200, description = "The run", body = Run))
 )]
 pub(super) async fn apply_proposals(
     State(server): State<Arc<Server>>,
@@ -109,7 +119,7 @@ pub(super) async fn apply_proposals(
     headers: HeaderMap,
     Json(body): Json<ApplyProposals>,
 ) -> Result<Json<Run>, Problem> {
-    let most = grant.agent.host().policy().settings.limits.proposals;
+    let most = grant.agent.host().gate().policy.settings.limits.proposals;
     if body.proposals.len() > most {
         let why = format!("a request may have at most {most} proposals (`limits.proposals`)");
         return Err(Problem::new(Kind::Input, why));
@@ -128,7 +138,7 @@ pub(super) async fn apply_proposals(
 #[utoipa::path(
     get, path = "/v1/agents/{agent}/runs/{id}", tag = "runs",
     security(("token" = ["run"]), ("token" = ["audit"])),
-    responses((status = 200, description = "The run", body = schemas::Run))
+    responses((status = 200, description = "The run", body = Run))
 )]
 pub(super) async fn get_run(
     Allowed { grant, id, .. }: Allowed<ToRunOrAudit>,

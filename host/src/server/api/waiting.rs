@@ -2,16 +2,16 @@
 
 use axum::Json;
 use axum::extract::Query;
+use proviso_gate::Undelivered;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::bearer::{Allowed, ToApprove};
-use super::schemas;
-use crate::gate::{Hold, Proposal, Undelivered};
 use crate::server::access::Decision;
 use crate::server::problem::Problem;
 use crate::server::reading::{Page, Paging};
+use crate::{Hold, Proposal};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +42,7 @@ enum Finding {
 /// List the proposals that wait for a person
 #[utoipa::path(
     get, path = "/v1/agents/{agent}/holds", tag = "holds", params(Paging), security(("token" = ["approve"])),
-    responses((status = 200, description = "Oldest first", body = schemas::Page<schemas::Hold>))
+    responses((status = 200, description = "Oldest first", body = Page<Hold>))
 )]
 pub(super) async fn list_holds(
     Allowed { grant, .. }: Allowed<ToApprove>,
@@ -56,7 +56,7 @@ pub(super) async fn list_holds(
 /// Every check is run again, so the proposal may yet be rejected. Whoever started its run gets 403.
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/holds/{id}/approve", tag = "holds", request_body = Option<Decide>,
-    security(("token" = ["approve"])), responses((status = 200, description = "What became of it", body = schemas::Proposal))
+    security(("token" = ["approve"])), responses((status = 200, description = "What became of it", body = Proposal))
 )]
 pub(super) async fn approve_hold(
     Allowed { grant, id, .. }: Allowed<ToApprove>,
@@ -68,7 +68,7 @@ pub(super) async fn approve_hold(
 /// Deny a hold
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/holds/{id}/deny", tag = "holds", request_body = Option<Decide>,
-    security(("token" = ["approve"])), responses((status = 200, description = "It is rejected", body = schemas::Proposal))
+    security(("token" = ["approve"])), responses((status = 200, description = "It is rejected", body = Proposal))
 )]
 pub(super) async fn deny_hold(
     Allowed { grant, id, .. }: Allowed<ToApprove>,
@@ -80,7 +80,7 @@ pub(super) async fn deny_hold(
 /// List the HTTP effects that are not yet settled
 #[utoipa::path(
     get, path = "/v1/agents/{agent}/outbox", tag = "outbox", params(Paging), security(("token" = ["approve"])),
-    responses((status = 200, description = "Oldest first", body = schemas::Page<schemas::Undelivered>))
+    responses((status = 200, description = "Oldest first", body = Page<Undelivered>))
 )]
 pub(super) async fn list_outbox(
     Allowed { grant, .. }: Allowed<ToApprove>,
@@ -92,7 +92,7 @@ pub(super) async fn list_outbox(
 /// Settle an HTTP effect by what the service's own records say
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/outbox/{id}/resolve", tag = "outbox", request_body = Resolve,
-    security(("token" = ["approve"])), responses((status = 200, description = "What became of it", body = schemas::Proposal))
+    security(("token" = ["approve"])), responses((status = 200, description = "What became of it", body = Proposal))
 )]
 pub(super) async fn resolve_outbox(
     Allowed { grant, id, .. }: Allowed<ToApprove>,

@@ -2,24 +2,19 @@
 
 use askama::Template;
 use axum::extract::{Path, Query};
-use proviso_policy::value::clip;
+use proviso_policy::value::{clip, document};
 use proviso_store::Result;
+use proviso_store::ledger::{Decided, Ended, Event, Function, Line, Logged, Read, Sent, Started};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::page::{Frame, Shown, show};
 use super::session::Session;
 use super::text::{self, fields};
-use crate::gate::holds::Decided;
-use crate::gate::{Proposal, Sent, Told};
-use crate::host::events::{Ended, Logged, Read, Started};
-use crate::host::story::Summary;
-use crate::host::{Error, Run};
-use crate::ledger::search::Link;
-use crate::ledger::{Entry, Event};
+use crate::audit::Summary;
 use crate::server::problem::Problem;
 use crate::server::reading::{Page, Paging};
 use crate::server::tokens::Role;
+use crate::{Error, Proposal, Run};
 
 /// The API has the whole of anything longer.
 const MAX_DATA: usize = 16 << 10;
@@ -88,62 +83,73 @@ pub(super) async fn timeline(
     let grant = session.grant(&agent, Role::Audit)?;
     let (run, Page { items, next }) =
         (grant.agent.run(&id).await?, grant.agent.entries(&id, paging).await?);
-    let entries =
-        items.into_iter().map(|Link { entry, .. }| entry).filter(|entry| entry.kind != Told::KIND);
-    let moments = entries.map(|entry| Moment::of(&entry)).collect::<Result<_>>();
+    let moments =
+        items.iter().filter_map(|link| Moment::of(&link.line).transpose()).collect::<Result<_>>();
     let moments = moments.map_err(|error| Problem::from(Error::from(error)))?;
     show(&Timeline { frame: session.frame(grant, "runs"), run, moments, next })
 }
 
 impl Moment {
-    fn of(entry: &Entry) -> Result<Self> {
-        let data = entry.data.as_ref().map(|data| {
-            let pretty = serde_json::from_str(&data.text).map(|json: Value| format!("{json:#}"));
-            clip(pretty.as_deref().unwrap_or(&data.text), MAX_DATA).into_owned()
+    /// None for an entry that only repeats another.
+    fn of(line: &Line) -> Result<Option<Self>> {
+        let data = line.data.as_ref().map(|data| {
+            let pretty = document::parse(data).map(|json| format!("{json:#}"));
+            clip(pretty.as_deref().unwrap_or(data), MAX_DATA).into_owned()
         });
-        let mut moment = Self { at: entry.at.clone(), data, ..Self::default() };
+        let mut moment = Self { at: line.at.clone(), data, ..Self::default() };
         let by = |reviewer: Option<String>| {
             reviewer.map(|name| format!(" (reviewer {name})")).unwrap_or_default()
         };
-        if let Some(Started { caller, policy, started_by, agent, .. }) = entry.event()? {
-            moment.title = started_by.map_or("Started".to_owned(), |by| format!("Started by {by}"));
-            moment.fields = fields(&caller);
-            moment.fields.push(("policy".to_owned(), format!("{policy:.12}")));
-            moment.quote = agent.map(|agent| ("Input", agent.input));
-        } else if let Some(Read { function, name, args, ok, reviewer }) = entry.event()? {
-            let what = if function == "chat" {
-                "Asked the model".to_owned()
-            } else {
-                format!("Read {function} {name}")
-            };
-            moment.title =
-                format!("{what}{}{}", by(reviewer), if ok { "" } else { ", which failed" });
-            moment.fields = fields(&args);
-        } else if let Some(Logged { level, text, reviewer }) = entry.event()? {
-            (moment.title, moment.quote) =
-                (format!("Logged, as {level}{}", by(reviewer)), Some(("Text", text)));
-        } else if let Some(proposal) = entry.event::<Proposal>()? {
-            (moment.title, moment.fields) =
-                (format!("Proposal {}", proposal.action), fields(&proposal.args));
-            moment.proposal = Some(proposal);
-        } else if let Some(Decided { decision, by, note, .. }) = entry.event()? {
-            moment.title = format!(
-                "Decision: {decision}{}",
-                by.map(|by| format!(" by {by}")).unwrap_or_default()
-            );
-            (moment.quote, moment.data) = (note.map(|note| ("Note", note)), None);
-        } else if let Some(Sent { state, request, reason, .. }) = entry.event()? {
-            (moment.title, moment.quote) =
-                (format!("{request}: {state}"), reason.map(|why| ("Why", why)));
-        } else if let Some(Ended { status, output, error }) = entry.event()? {
-            moment.title = format!("Ended: {status}");
-            moment.quote = output
-                .map(|text| ("The agent's answer", text))
-                .or(error.map(|text| ("Error", text)));
-        } else {
-            moment.title = format!("Recorded a {}", entry.kind);
-            moment.fields = fields(&serde_json::from_str(&entry.body).unwrap_or_default());
+        match line.parse()?.event {
+            Event::Start(Started { caller, policy, started_by, agent, .. }) => {
+                moment.title =
+                    started_by.map_or("Started".to_owned(), |by| format!("Started by {by}"));
+                moment.fields = fields(&caller);
+                moment.fields.push(("policy".to_owned(), format!("{policy:.12}")));
+                moment.quote = agent.map(|agent| ("Input", agent.input));
+            }
+            Event::Read(Read { function, name, args, ok, reviewer }) => {
+                let what = if function == Function::Chat {
+                    "Asked the model".to_owned()
+                } else {
+                    format!("Read {function} {name}")
+                };
+                moment.title =
+                    format!("{what}{}{}", by(reviewer), if ok { "" } else { ", which failed" });
+                moment.fields = fields(&args);
+            }
+            Event::Log(Logged { level, text, reviewer }) => {
+                moment.title = format!("Logged, as {level}{}", by(reviewer));
+                moment.quote = Some(("Text", text));
+            }
+            Event::Proposal(proposal) => {
+                (moment.title, moment.fields) =
+                    (format!("Proposal {}", proposal.action), fields(&proposal.args));
+                moment.proposal = Some(proposal);
+            }
+            Event::Decision(Decided { decision, by, note, .. }) => {
+                moment.title = format!(
+                    "Decision: {decision}{}",
+                    by.map(|by| format!(" by {by}")).unwrap_or_default()
+                );
+                (moment.quote, moment.data) = (note.map(|note| ("Note", note)), None);
+            }
+            Event::Effect(Sent { state, request, reason, .. }) => {
+                (moment.title, moment.quote) =
+                    (format!("{request}: {state}"), reason.map(|why| ("Why", why)));
+            }
+            Event::End(Ended { status, output, error }) => {
+                moment.title = format!("Ended: {status}");
+                moment.quote = output
+                    .map(|text| ("The agent's answer", text))
+                    .or(error.map(|text| ("Error", text)));
+            }
+            Event::Told(_) => return Ok(None),
+            Event::Prompt(_) | Event::Review(_) | Event::Migrated(_) | Event::Removed(_) => {
+                moment.title = format!("Recorded a {}", line.kind);
+                moment.fields = fields(&document::parse(&line.body).unwrap_or_default());
+            }
         }
-        Ok(moment)
+        Ok(Some(moment))
     }
 }

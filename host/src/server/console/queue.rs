@@ -4,19 +4,20 @@ use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Redirect};
+use proviso_gate::Undelivered;
 use proviso_policy::Preview;
 use proviso_policy::value::Outgoing;
+use proviso_store::ledger::run_of;
 use serde::Deserialize;
 
 use super::page::{Frame, Shown, base_of, show};
 use super::session::Session;
 use super::text::{self, plain};
-use crate::gate::{Hold, Proposal, Undelivered};
-use crate::ledger::run_of;
 use crate::server::access::{Decision, Grant};
 use crate::server::problem::{Kind, Problem};
 use crate::server::reading::{Page, Paging};
 use crate::server::tokens::Role;
+use crate::{Hold, Proposal};
 
 #[derive(Template)]
 #[template(path = "holds.html")]
@@ -78,13 +79,13 @@ pub(super) async fn holds(
         let mut steps = Vec::new();
         for effect in &hold.effects {
             match Preview::deserialize(effect) {
-                Ok(effect) => foresee(&mut steps, "SQL", &effect),
+                Ok(effect) => preview(&mut steps, "SQL", &effect),
                 Err(_) => {
                     steps.push(Step { kind: "Effect", text: plain(effect), values: Vec::new() })
                 }
             }
         }
-        let action = host.policy().actions.get(&*hold.proposal.action);
+        let action = host.gate().policy.actions.get(&*hold.proposal.action);
         Card {
             about: action.and_then(|action| action.about.clone()).unwrap_or_default(),
             is_own: hold
@@ -100,7 +101,7 @@ pub(super) async fn holds(
     show(&Holds { frame: session.frame(grant, "holds"), decided, count, cards, next })
 }
 
-fn foresee(steps: &mut Vec<Step>, kind: &'static str, effect: &Preview) {
+fn preview(steps: &mut Vec<Step>, kind: &'static str, effect: &Preview) {
     match effect {
         Preview::Sql { sql, values } => {
             let text = sql.lines().map(str::trim).collect::<Vec<_>>().join("\n");
@@ -112,8 +113,8 @@ fn foresee(steps: &mut Vec<Step>, kind: &'static str, effect: &Preview) {
         }
         Preview::Http { request, on_success, on_failure } => {
             steps.push(sending(request));
-            on_success.iter().for_each(|effect| foresee(steps, "If done", effect));
-            on_failure.iter().for_each(|effect| foresee(steps, "If not", effect));
+            on_success.iter().for_each(|effect| preview(steps, "If done", effect));
+            on_failure.iter().for_each(|effect| preview(steps, "If not", effect));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Values as a person reads them. Templates escape all of it.
 
 use jiff::Timestamp;
-use proviso_policy::value::time;
 use serde_json::Value;
 
 /// Spells out the characters that could hide or reorder what an approver is shown.
@@ -44,7 +43,7 @@ pub(super) fn moment(at: &str) -> String {
 
 /// How far away a time is, such as `3 hours`.
 pub(super) fn distance(at: &str) -> String {
-    let away = at.parse().map(|at: Timestamp| at.duration_since(time::now()).abs());
+    let away = at.parse().map(|at: Timestamp| at.duration_since(jiff::Timestamp::now()).abs());
     match away.unwrap_or_default().as_secs() {
         ..120 => "a minute".to_owned(),
         seconds @ ..7200 => format!("{} minutes", seconds / 60),

@@ -38,6 +38,7 @@ pub struct Service {
 
 /// A request without its service's address and secrets. This is what is recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Outgoing {
     pub service: String,
     pub method: String,
@@ -50,6 +51,7 @@ pub struct Outgoing {
 /// The exact text to send.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Body {
     Json(String),
     Form(String),
@@ -79,14 +81,14 @@ pub struct Response {
 
 impl Response {
     /// How long the service asks to be left alone.
-    pub fn retry_after(&self) -> Option<Duration> {
+    pub fn retry_after(&self, now: jiff::Timestamp) -> Option<Duration> {
         let header = |name: &str| self.headers.get(name).map(|value| value.trim());
         let seconds = |name, unit: f64| {
             Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
         };
         let until_date = || {
             let at = jiff::fmt::rfc2822::parse(header("retry-after")?).ok()?.timestamp();
-            Some(at.duration_since(super::time::now()).try_into().unwrap_or_default())
+            Some(at.duration_since(now).try_into().unwrap_or_default())
         };
         seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(until_date)
     }

@@ -2,6 +2,7 @@
 
 mod column;
 mod decimal;
+pub mod document;
 mod http;
 mod json;
 mod suggest;
@@ -131,8 +132,21 @@ impl Value {
     }
 
     pub fn to_json(&self) -> serde_json::Value {
-        // Only a `Json` document that nests deeper than serde_json allows can fail here.
-        serde_json::to_value(self).unwrap_or_else(|_| to_json_text(self).into())
+        match self {
+            Self::Null => serde_json::Value::Null,
+            Self::Bool(value) => (*value).into(),
+            Self::Int(value) => (*value).into(),
+            Self::String(text) => (**text).into(),
+            // One that nests too deeply is shown as its text.
+            Self::Json(raw) => document::parse(raw.get()).unwrap_or_else(|_| raw.get().into()),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Record(record) => {
+                record.iter().map(|(name, value)| (&**name, value.to_json())).collect()
+            }
+            Self::Decimal(_) | Self::Date(_) | Self::Timestamp(_) | Self::Duration(_) => {
+                self.to_string().into()
+            }
+        }
     }
 }
 

@@ -26,9 +26,3 @@ pub fn duration(text: &str) -> Option<SignedDuration> {
 pub fn utc(timestamp: Timestamp) -> DateTime {
     TimeZone::UTC.to_datetime(timestamp)
 }
-
-/// The system clock, cut to the microseconds that databases keep.
-pub fn now() -> Timestamp {
-    let now = Timestamp::now();
-    Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
-}

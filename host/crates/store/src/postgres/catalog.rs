@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Postgres;
-use crate::{Connection, Result, Row};
+use crate::Result;
+use crate::connection::{Read, Row};
 
 pub(super) const INSERT: i64 = 4;
 pub(super) const DELETE: i64 = 8;
@@ -61,13 +62,13 @@ impl Catalog {
                     CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) END
              FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relnamespace {IS_USERS}"
         ))? {
-            let (name, bare_name, is_foreign, view) = (row.text(1), row.text(2), row.text(3) == "f", row.optional(4));
+            let (name, bare_name, is_foreign, view) = (row.text(1).into(), row.text(2).into(), row.text(3) == "f", owned(&row, 4));
             catalog.relations.insert(row.int(0)?, Relation { name, bare_name, is_foreign, view, ..Relation::default() });
         }
         for row in rows(&format!(
             "SELECT lower(proname), {BODY} FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE pronamespace {IS_USERS}"
         ))? {
-            catalog.functions.entry(row.text(0)).or_default().push(row.optional(1));
+            catalog.functions.entry(row.text(0).into()).or_default().push(owned(&row, 1));
         }
         catalog.attach(
             rows("SELECT inhparent::int8, inhrelid::int8 FROM pg_inherits")?,
@@ -79,7 +80,11 @@ impl Catalog {
         );
         catalog.attach(rows(&triggers)?, |table, row| {
             row.int(2).map(|events| {
-                table.triggers.push(Trigger { name: row.text(1), events, body: row.optional(3) })
+                table.triggers.push(Trigger {
+                    name: row.text(1).into(),
+                    events,
+                    body: owned(row, 3),
+                })
             })
         })?;
         let cascades = format!(
@@ -112,4 +117,8 @@ impl Catalog {
             self.relations.get_mut(&row.int(0)?).map_or(Ok(()), |relation| add(relation, row))
         })
     }
+}
+
+fn owned(row: &Row, column: usize) -> Option<String> {
+    row.optional(column).map(str::to_owned)
 }

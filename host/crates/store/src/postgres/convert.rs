@@ -10,8 +10,6 @@ use proviso_policy::value::{Decimal, Stored, Type, Value, time, to_json_text};
 use serde_json::value::RawValue;
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type as Pg, to_sql_checked};
 
-use crate::Arg;
-
 type Converted<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 #[derive(Debug)]
@@ -34,15 +32,6 @@ impl Param {
             (Value::Duration(length), _) => Some(format!("{} microseconds", length.as_micros())),
             (Value::List(_), _) => Some(to_json_text(value)),
             _ => Some(value.to_string()),
-        })
-    }
-
-    pub fn own(arg: &Arg<'_>) -> Self {
-        Self(match arg {
-            Arg::Null => None,
-            Arg::Int(int) => Some(int.to_string()),
-            // Nothing that is stored has one, so an id with one should match nothing.
-            Arg::Text(text) => Some(text.replace('\0', "\u{fffd}")),
         })
     }
 }

@@ -14,7 +14,8 @@ use super::catalog::{Catalog, UPDATE};
 use super::footprint::{Tracer, events, words};
 use super::wire::message;
 use super::{Postgres, convert};
-use crate::{Connection, Result, wanted};
+use crate::connection::Read;
+use crate::{Result, wanted};
 
 /// Each of these runs text as SQL, or leaves something behind that a rollback does not undo.
 const FORBIDDEN: [&str; 9] = [
@@ -32,17 +33,18 @@ const FORBIDDEN: [&str; 9] = [
 type Found<T> = Result<std::result::Result<T, SqlProblem>>;
 
 impl Postgres {
-    pub fn describe(
+    /// Runs `job` in a transaction of its own, which holds no locks from earlier ones.
+    fn snapshot<T>(&mut self, job: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.start_afresh();
+        job(self)
+    }
+
+    pub(super) fn try_describe(
         &mut self,
         sql: &str,
         params: &[Type],
         access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
-        self.try_describe(sql, params, access)
-            .map_err(|error| SqlProblem::new(error.to_string()))?
-    }
-
-    fn try_describe(&mut self, sql: &str, params: &[Type], access: Access) -> Found<Described> {
+    ) -> Found<Described> {
         let catalog = match self.catalog.clone() {
             Some(catalog) => catalog,
             None => Arc::new(self.snapshot(Catalog::read)?),
@@ -94,7 +96,7 @@ impl Postgres {
                 }
                 continue;
             };
-            match lock.text(1).as_str() {
+            match lock.text(1) {
                 "AccessShareLock" => tracer.read(oid, &[]),
                 "RowShareLock" => return refuse("leave out `FOR UPDATE` and `FOR SHARE`: the gate locks the rows of facts itself".to_owned()),
                 _ => {
@@ -104,7 +106,7 @@ impl Postgres {
             }
             tables.insert(
                 relation.bare_name.clone(),
-                self.snapshot(|postgres| postgres.columns_of(&name))?,
+                self.snapshot(|postgres| postgres.columns_of(name))?,
             );
         }
         tracer.text(&words, &[], false);

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use proviso_policy::value::{Access, sha256};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
@@ -18,8 +19,15 @@ pub struct Location {
     /// Its `Debug` leaves the password out.
     pub(super) config: Arc<Config>,
     pub(super) trust: Trust,
+    /// The most that a process opens to it.
+    connections: usize,
     scratch: Option<Arc<Scratch>>,
 }
+
+const CONNECTIONS: usize = 24;
+
+/// One that reads, one that writes, and its witness.
+const LEAST_CONNECTIONS: usize = 3;
 
 /// Drops a scratch database when its last user goes.
 #[derive(Debug)]
@@ -32,10 +40,11 @@ impl Location {
     pub fn parse(url: &str, base: &Path) -> Result<Self> {
         let invalid =
             |why: &str| StoreError::Unavailable(format!("the PostgreSQL URL is not valid: {why}"));
-        // The driver knows neither the modes that verify, nor where the roots are.
+        // The driver knows neither the modes that verify, nor where the roots are, nor our pool.
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
-        let is_ours =
-            |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let is_ours = |pair: &&str| {
+            ["sslmode=", "sslrootcert=", "connections="].iter().any(|key| pair.starts_with(key))
+        };
         let (ours, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_ours);
         let ours = ours.join("&");
         let option = |name| {
@@ -61,6 +70,12 @@ impl Location {
             None | Some("system") => Trust::System,
             Some(file) => Trust::Roots(base.join(file)),
         };
+        let connections =
+            option("connections").map_or(Some(CONNECTIONS), |count| count.parse().ok());
+        let connections = connections.filter(|count| *count >= LEAST_CONNECTIONS);
+        let connections = connections.ok_or_else(|| {
+            invalid(&format!("`connections` must be a number, and at least {LEAST_CONNECTIONS}"))
+        })?;
         let is_checked = !matches!(trust, Trust::Anyone) && mode == SslMode::Prefer;
         config.ssl_mode(if is_checked { SslMode::Require } else { mode });
         if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
@@ -71,7 +86,20 @@ impl Location {
         }
         // So that a server that has vanished is noticed.
         config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(30));
-        Ok(Self { config: Arc::new(config), trust, scratch: None })
+        Ok(Self { config: Arc::new(config), trust, connections, scratch: None })
+    }
+
+    pub fn identity(&self) -> String {
+        sha256(format!(
+            "{:?}",
+            (&self.config, self.config.get_password(), &self.trust, self.connections)
+        ))
+    }
+
+    /// A lane that writes has two connections, and one that reads has one.
+    pub fn lanes(&self, access: Access) -> usize {
+        let writing = self.connections / LEAST_CONNECTIONS;
+        if access == Access::Write { writing } else { self.connections - 2 * writing }
     }
 
     /// A new database on the same server: empty, or a copy of this one.
@@ -97,6 +125,7 @@ impl Location {
         let made = Self {
             config: Arc::new(config),
             trust,
+            connections: server.connections,
             scratch: Some(Arc::new(Scratch { server, name })),
         };
         let wire = Wire::connect(&made)?;

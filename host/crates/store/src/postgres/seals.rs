@@ -3,7 +3,8 @@
 use proviso_policy::value::{Value, to_json_text};
 
 use super::Postgres;
-use crate::{Arg, Connection, Result, Row, StoreError};
+use crate::connection::{Arg, Read, Row};
+use crate::{Result, StoreError};
 
 impl Postgres {
     /// Refuses `job` if a sealed table was written during it. The caller has to undo it.
@@ -11,7 +12,7 @@ impl Postgres {
         &mut self,
         job: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        if self.sealed.is_empty() {
+        if self.turn.manner.sealed.is_empty() {
             return job(self);
         }
         let (before, output) = (self.sealed_writes()?, job(self)?);
@@ -25,11 +26,12 @@ impl Postgres {
 
     /// Deferred triggers would otherwise run in the commit, where nothing could undo them.
     pub(super) fn run_deferred(&mut self) -> Result<()> {
-        if self.sealed.is_empty() || !self.job.has_effects {
+        if self.turn.manner.sealed.is_empty() || !self.has_effects {
             return Ok(());
         }
         self.keeping_seals(|postgres| {
             postgres
+                .pipeline
                 .wire
                 .script("SET CONSTRAINTS ALL IMMEDIATE")
                 .map_err(|error| postgres.error(&error))
@@ -42,7 +44,7 @@ impl Postgres {
                          + pg_stat_get_xact_tuples_deleted(oid)
                      FROM json_array_elements_text(?1::json) AS name
                      JOIN pg_class ON lower(relname) = regexp_replace(name, '^.*[.]', '') ORDER BY oid";
-        let rows = self.own(count, &[Arg::Text(&to_json_text(&*self.sealed))])?;
-        Ok(rows.into_iter().map(|Row(row)| row).collect())
+        let rows = self.own(count, &[Arg::Text(&to_json_text(&*self.turn.manner.sealed))])?;
+        Ok(rows.into_iter().map(Row::into_values).collect())
     }
 }

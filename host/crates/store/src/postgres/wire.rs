@@ -1,11 +1,13 @@
-//! One connection, driven by the thread that uses it. Statements that need no answer are queued,
-//! and travel with the next one that does.
+//! One connection, driven by the thread that uses it. Requests are sent together, and answered in
+//! order.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
-use futures_util::future::{join, join_all};
+use futures_util::stream::FuturesOrdered;
+use futures_util::{StreamExt, TryStreamExt};
+use proviso_policy::Cap;
 use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -13,23 +15,23 @@ use tokio_postgres::{Client, Error, Row, Statement};
 
 use super::Location;
 use super::convert::Param;
-use crate::{Cap, StoreError};
+use crate::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Wire {
     client: Option<Client>,
     runtime: Option<Runtime>,
-    queued: Vec<(Statement, Vec<Param>)>,
 }
 
-/// Which statement an error came from.
-pub(super) enum Failed {
-    Queued(Error),
-    This(Error),
+pub(super) enum Request {
+    /// Statements with no values, whose rows are not wanted.
+    Script(Cow<'static, str>),
+    Query(Statement, Vec<Param>, Cap),
 }
 
 /// The rows, of which there is one too many if they pass the cap, and how many were changed.
+#[derive(Default)]
 pub(super) struct Answer {
     pub rows: Vec<Row>,
     pub bytes: usize,
@@ -46,7 +48,7 @@ impl Wire {
             let (client, connection) =
                 runtime.block_on(connecting)?.map_err(|error| message(&error))?;
             runtime.spawn(connection);
-            Ok(Self { client: Some(client), runtime: Some(runtime), queued: Vec::new() })
+            Ok(Self { client: Some(client), runtime: Some(runtime) })
         };
         connect()
             .map_err(|error| StoreError::Unavailable(format!("cannot open {location}: {error}")))
@@ -74,70 +76,42 @@ impl Wire {
     }
 
     /// A parameter of type `UNKNOWN` gets the type that its place calls for.
-    pub fn prepare(&mut self, sql: &str, types: &[Type]) -> Result<Statement, Failed> {
-        self.flush().map_err(Failed::Queued)?;
+    pub fn prepare(&self, sql: &str, types: &[Type]) -> Result<Statement, Error> {
         let (runtime, client) = self.parts();
-        runtime.block_on(client.prepare_typed(sql, types)).map_err(Failed::This)
-    }
-
-    pub fn queue(&mut self, statement: Statement, params: Vec<Param>) {
-        self.queued.push((statement, params));
-    }
-
-    pub fn forget_queued(&mut self) {
-        self.queued.clear();
-    }
-
-    pub fn flush(&mut self) -> Result<(), Error> {
-        self.send(async |_| ()).0
-    }
-
-    pub fn query(
-        &mut self,
-        statement: &Statement,
-        params: &[Param],
-        cap: Cap,
-    ) -> Result<Answer, Failed> {
-        let (queued, answer) = self.send(async |client| {
-            let mut stream = pin!(client.query_raw(statement, params).await?);
-            let mut answer = Answer { rows: Vec::new(), bytes: 0, changed: 0 };
-            while answer.rows.len() <= cap.rows
-                && answer.bytes <= cap.bytes
-                && let Some(row) = stream.try_next().await?
-            {
-                answer.bytes += row.raw_size_bytes();
-                answer.rows.push(row);
-            }
-            Ok(Answer { changed: stream.rows_affected().unwrap_or(0), ..answer })
-        });
-        queued.map_err(Failed::Queued).and(answer.map_err(Failed::This))
+        runtime.block_on(client.prepare_typed(sql, types))
     }
 
     /// The driver sends requests in the order in which they are first polled.
-    fn send<T>(&mut self, last: impl AsyncFnOnce(&Client) -> T) -> (Result<(), Error>, T) {
-        let queued = std::mem::take(&mut self.queued);
+    pub fn send<'r>(
+        &self,
+        requests: impl Iterator<Item = &'r Request>,
+    ) -> Vec<Result<Answer, Error>> {
         let (runtime, client) = self.parts();
-        // Beyond this many, `join_all` does not poll them all at once.
-        let (early, late) = queued.split_at(queued.len().saturating_sub(30));
-        let run = |batch| {
-            join_all(<[_]>::iter(batch).map(|(statement, params): &(Statement, Vec<Param>)| {
-                client.execute_raw(statement, params)
-            }))
-        };
-        runtime.block_on(async {
-            let mut results = Vec::new();
-            for batch in early.chunks(30) {
-                results.extend(run(batch).await);
-            }
-            let (rest, last) = join(run(late), last(client)).await;
-            (results.into_iter().chain(rest).try_for_each(|result| result.map(drop)), last)
-        })
+        runtime.block_on(
+            FuturesOrdered::from_iter(requests.map(|request| answer(client, request))).collect(),
+        )
     }
+}
+
+async fn answer(client: &Client, request: &Request) -> Result<Answer, Error> {
+    let (statement, params, cap) = match request {
+        Request::Script(sql) => return client.batch_execute(sql).await.map(|()| Answer::default()),
+        Request::Query(statement, params, cap) => (statement, params, cap),
+    };
+    let (mut stream, mut answer) =
+        (pin!(client.query_raw(statement, params).await?), Answer::default());
+    while answer.rows.len() <= cap.rows
+        && answer.bytes <= cap.bytes
+        && let Some(row) = stream.try_next().await?
+    {
+        answer.bytes += row.raw_size_bytes();
+        answer.rows.push(row);
+    }
+    Ok(Answer { changed: stream.rows_affected().unwrap_or(0), ..answer })
 }
 
 impl Drop for Wire {
     fn drop(&mut self) {
-        self.queued.clear();
         drop(self.client.take());
         // Dropping it would block, which a thread of another runtime may not.
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);

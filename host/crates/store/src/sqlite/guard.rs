@@ -46,8 +46,8 @@ impl Guard {
         Confined(self.clone())
     }
 
-    pub fn seal(&self, tables: BTreeSet<String>) {
-        self.state().sealed = Arc::new(tables);
+    pub fn seal(&self, tables: Arc<BTreeSet<String>>) {
+        self.state().sealed = tables;
     }
 
     /// Why the last statement was denied, if it was.

@@ -33,6 +33,15 @@ impl Location {
         &self.path
     }
 
+    /// A file that is deleted and made again is another database.
+    pub fn identity(&self) -> String {
+        #[cfg(unix)]
+        let file = self.path.metadata().map(|file| std::os::unix::fs::MetadataExt::ino(&file));
+        #[cfg(not(unix))]
+        let file = self.path.metadata().and_then(|file| file.created());
+        format!("{:?} {:?}", self.path.canonicalize().as_ref().unwrap_or(&self.path), file.ok())
+    }
+
     pub fn exists(&self) -> bool {
         self.path.exists()
     }

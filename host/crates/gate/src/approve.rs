@@ -1,0 +1,143 @@
+//! The end of a hold: a person's decision, or the lack of one.
+
+use jiff::Timestamp;
+use proviso_policy::value::clip;
+use proviso_policy::{Outcome, Proposal, Proposed, Stage, admit};
+use proviso_store::holds::{self, Hold};
+use proviso_store::ledger::{self, Decided, Entry, Event, Ruling, run_of};
+use proviso_store::{StoreError, Transaction, proposals};
+
+use crate::{Approver, Docket, Gate, GateError, Identity, deliver};
+
+/// Decides the proposal again, on today's facts and under today's policy. Whatever might pass
+/// later, such as a service being down, is an error and leaves it held.
+pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
+    let (hold, now) = open_hold(gate, id, &approver).await?;
+    let proposed = Proposed::new(hold.proposal.action.clone(), hold.proposal.args.to_string());
+    let caller = gate.policy.caller.read("caller", &hold.caller.to_string());
+    let admitted = admit(&gate.policy, &proposed, 0).map_err(|(_, why)| why);
+    let (caller, admitted) = match caller.and_then(|caller| Ok((caller, admitted?))) {
+        Ok(found) => found,
+        Err(why) => {
+            let ruling = approver.entry(Ruling::Approved, &gate.policy, id);
+            return refuse(gate, id, now, ruling, format!("the policy has changed: {why}")).await;
+        }
+    };
+    let identity =
+        Identity { run: run_of(id).into(), caller, fixed_now: approver.now, started_by: None };
+    let mut docket = Docket::new(identity, gate.journal(id));
+    let mut attempt = gate.attempt(&docket, admitted, hold.proposal.clone());
+    if let Some(why) = attempt.cannot {
+        return Err(GateError::Service(format!("{id} is still held: {why}")));
+    }
+    attempt.approval = Some((hold, approver));
+    match gate.decide(&mut docket, attempt).await? {
+        Some(pending) if pending.outcome == Outcome::Pending => {
+            Ok(deliver(gate, &mut docket.journal, id).await?.unwrap_or(pending))
+        }
+        Some(proposal) => Ok(proposal),
+        None => Err(not_held(gate, id).await?),
+    }
+}
+
+pub async fn deny(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
+    let (_, now) = open_hold(gate, id, &approver).await?;
+    let ruling = approver.entry(Ruling::Denied, &gate.policy, id);
+    refuse(gate, id, now, ruling, "an approver denied it".to_owned()).await
+}
+
+/// Rejects the holds that have run out, which frees what they had reserved.
+pub async fn expire(gate: &Gate, now: Timestamp) -> Result<(), StoreError> {
+    let Some(writer) = &gate.writer else { return Ok(()) };
+    loop {
+        let overdue = gate.reader.read(move |db| holds::overdue(db, now)).await?;
+        if overdue.is_empty() {
+            return Ok(());
+        }
+        let expired = Decided {
+            decision: Ruling::Expired,
+            by: None,
+            note: None,
+            policy: gate.policy.hash.clone(),
+        };
+        let expire = move |tx: &mut Transaction<'_>| {
+            overdue.iter().try_for_each(|id| {
+                let ruling = Entry::new(Event::Decision(expired.clone())).about(id);
+                reject(tx, id, Timestamp::MIN, ruling, "the hold expired before anyone decided it")
+                    .map(drop)
+            })
+        };
+        writer.write(expire).await?;
+    }
+}
+
+async fn open_hold(
+    gate: &Gate,
+    id: &str,
+    approver: &Approver,
+) -> Result<(Hold, Timestamp), GateError> {
+    let now = approver.now.unwrap_or_else(|| gate.clock.now());
+    gate.writer()?;
+    expire(gate, now).await?;
+    let (agent, wanted) = (gate.policy.settings.agent.name.clone(), id.to_owned());
+    let found = gate.reader.read(move |db| holds::find(db, &agent, &wanted));
+    let Some(hold) = found.await? else { return Err(not_held(gate, id).await?) };
+
+    let name = approver.name.trim().to_lowercase();
+    let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
+    let fields =
+        fields.map(|field| field.as_str().map_or_else(|| field.to_string(), str::to_owned));
+    if name.is_empty() {
+        Err(GateError::Forbidden("the approver needs a name".to_owned()))
+    } else if fields.chain(hold.started_by.clone()).any(|party| party.trim().to_lowercase() == name)
+    {
+        let why = format!("`{}` asked for {id}, so someone else has to decide it", approver.name);
+        Err(GateError::Forbidden(why))
+    } else {
+        Ok((hold, now))
+    }
+}
+
+async fn refuse(
+    gate: &Gate,
+    id: &str,
+    now: Timestamp,
+    ruling: Entry,
+    reason: String,
+) -> Result<Proposal, GateError> {
+    let wanted = id.to_owned();
+    match gate.writer()?.write(move |tx| reject(tx, &wanted, now, ruling.clone(), &reason)).await? {
+        Some(proposal) => Ok(proposal),
+        None => Err(not_held(gate, id).await?),
+    }
+}
+
+/// Ends a hold that lasts beyond `after` as rejected, unless it has ended already.
+fn reject(
+    tx: &mut Transaction<'_>,
+    id: &str,
+    after: Timestamp,
+    ruling: Entry,
+    reason: &str,
+) -> Result<Option<Proposal>, StoreError> {
+    let Some(mut proposal) = holds::take_refused(tx, id, after)? else { return Ok(None) };
+    proposal.reject(Stage::Review, reason.to_owned());
+    ledger::append(tx, run_of(id), &[ruling, Entry::of(&proposal)])?;
+    Ok(Some(proposal))
+}
+
+async fn not_held(gate: &Gate, id: &str) -> Result<GateError, StoreError> {
+    let id = clip(id, 64).into_owned();
+    let wanted = id.clone();
+    Ok(match gate.reader.read(move |db| proposals::latest(db, &wanted)).await? {
+        Some(Proposal { outcome: Outcome::Held, .. }) | None => {
+            GateError::NotFound(format!("this agent has no hold `{id}`"))
+        }
+        Some(Proposal { outcome, stage: Some(Stage::Review), reason: Some(reason), .. }) => {
+            GateError::Conflict(format!("{id} is not held: it is {outcome}, as {reason}"))
+        }
+        Some(Proposal { outcome, .. }) => {
+            GateError::Conflict(format!("{id} is not held: it is {outcome}"))
+        }
+    })
+}

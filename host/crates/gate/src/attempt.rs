@@ -1,0 +1,323 @@
+//! One attempt at deciding a proposal, as a job for the store.
+//!
+//! The store fetches the facts, the policy decides, and the verdict is performed. A [`Look`] is
+//! the first two steps alone, on a connection that cannot write.
+
+use std::sync::Arc;
+
+use proviso_policy::value::{Outgoing, to_json_text};
+use proviso_policy::{
+    Admitted, Bodies, Case, Context, Decision, Facts, Fetch, Grounds, Known, Lookup, Needs,
+    Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review, Rows, Usage,
+    Verdict, decide,
+};
+use proviso_store::holds::{self, Hold};
+use proviso_store::ledger::{Entry, Ruling};
+use proviso_store::outbox::{self, Delivery, Item, State, Tries};
+use proviso_store::{
+    Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, reservations,
+};
+use serde::Serialize;
+
+use crate::reads::unfetched;
+use crate::staged::Staged;
+use crate::{Approver, Identity};
+
+/// A proposal that has been admitted, and what has been found out about it so far.
+#[derive(Clone)]
+pub(crate) struct Attempt {
+    pub policy: Arc<Policy>,
+    pub identity: Identity,
+    pub context: Context,
+    pub admitted: Admitted,
+    pub proposal: Proposal,
+    pub bodies: Bodies,
+    /// None until the reviewers have been asked.
+    pub reviews: Option<Vec<Review>>,
+    pub staged: Arc<Staged>,
+    /// If the proposal was held: the hold as it was shown, and who has said yes to it.
+    pub approval: Option<(Hold, Approver)>,
+    /// Why its effects cannot be made, whatever is decided.
+    pub cannot: Option<String>,
+}
+
+/// Slow work, which is done between transactions.
+pub(crate) enum Slow {
+    Bodies(Vec<Outgoing>),
+    Reviews,
+}
+
+/// How far an attempt got.
+pub(crate) type Reached<T> = std::result::Result<T, Slow>;
+
+/// Decides, and performs nothing.
+pub(crate) struct Look(pub Arc<Attempt>);
+
+/// What a dry run makes of a proposal.
+pub(crate) struct Rehearsed {
+    pub proposal: Proposal,
+    pub entry: Entry,
+    pub reservation: Reservation,
+}
+
+impl Question for Look {
+    type Output = Reached<Rehearsed>;
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        self.0.lookups(rows)
+    }
+
+    fn answer(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Self::Output> {
+        Ok(self.0.decide(db, rows)?.map(|Decision { checks, grounds, verdict }| {
+            let mut proposal = self.0.proposal.clone();
+            proposal.checks = checks;
+            let staged = match verdict {
+                Verdict::Hold { reason, reservation, .. } => Ok((Some(reason), reservation)),
+                Verdict::Apply { plan, reservation } => {
+                    plan.rehearse().map(|()| (None, reservation)).map_err(Verdict::Fail)
+                }
+                refusal => Err(refusal),
+            };
+            let reservation = match staged {
+                Ok((hold, reservation)) => {
+                    proposal.set(Outcome::Staged, hold);
+                    reservation
+                }
+                Err(refusal) => {
+                    refuse(&mut proposal, refusal);
+                    Reservation::default()
+                }
+            };
+            Rehearsed { entry: entry(&proposal, &grounds, &[]), proposal, reservation }
+        }))
+    }
+}
+
+/// Decides, performs and records, in one transaction.
+pub(crate) struct Commit(pub Arc<Attempt>);
+
+impl Job for Commit {
+    /// There is no proposal if someone else has decided its hold.
+    type Output = (Reached<Option<Proposal>>, Vec<Entry>);
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        self.0.lookups(rows)
+    }
+
+    fn begin<'a>(
+        &'a self,
+        tx: &mut Transaction<'_>,
+        rows: &Rows,
+    ) -> Result<Rest<'a, Self::Output>> {
+        let attempt = &*self.0;
+        let unfinished = |reached| -> Result<Rest<'a, Self::Output>> {
+            Ok(Box::new(|_| Ok((reached, Vec::new()))))
+        };
+        if let Some((hold, _)) = &attempt.approval {
+            // Taking the hold frees its reservation, so the decision has to follow in this transaction.
+            if let Some(Fetch::Bodies(requests)) = attempt.case().lacks(attempt.facts(rows)) {
+                return unfinished(Err(Slow::Bodies(requests)));
+            } else if !holds::take_approved(tx, &attempt.proposal.id, hold, attempt.context.now)? {
+                return unfinished(Ok(None));
+            }
+        }
+        let Decision { checks, grounds, verdict } = match attempt.decide(&mut tx.read(), rows)? {
+            Ok(decision) => decision,
+            Err(slow) => return unfinished(Err(slow)),
+        };
+        let mut proposal = attempt.proposal.clone();
+        proposal.checks = checks;
+        let started = attempt.start(tx, verdict, &mut proposal)?;
+        Ok(Box::new(move |tx| {
+            let entry = match started {
+                Started::Nothing(state) => entry(&proposal, &grounds, &[]).with_state(state),
+                Started::Effects(effects) => {
+                    attempt.finish(tx, *effects, &mut proposal, &grounds)?
+                }
+            };
+            let approval = attempt.approval.as_ref();
+            // A slow moment is no reason to throw a person's approval away.
+            if let Some(why) =
+                proposal.reason.as_ref().filter(|_| approval.is_some() && tx.ran_out_of_time())
+            {
+                return Err(StoreError::Unavailable(format!(
+                    "{} is still held: {why}",
+                    proposal.id
+                )));
+            }
+            let approved = approval.map(|(_, approver)| {
+                approver.entry(Ruling::Approved, &attempt.policy, &proposal.id)
+            });
+            Ok((Ok(Some(proposal)), approved.into_iter().chain([entry]).collect()))
+        }))
+    }
+}
+
+/// What performing a verdict has left to be done.
+enum Started<'p> {
+    /// With the hash of its hold, if it was held.
+    Nothing(Option<String>),
+    Effects(Box<(Performing<'p>, Reservation)>),
+}
+
+impl Attempt {
+    fn case(&self) -> Case<'_> {
+        Case { policy: &self.policy, proposal: &self.admitted, context: &self.context }
+    }
+
+    fn facts<'a>(&'a self, rows: &'a Rows) -> Facts<'a> {
+        Facts::Fetched(rows, &self.bodies)
+    }
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        if let Some(Fetch::Rows(lookups)) = self.case().lacks(self.facts(rows)) {
+            lookups
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn decide(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Reached<Decision<'_>>> {
+        let oversight = match (&self.approval, &self.reviews) {
+            (Some((hold, _)), _) => Oversight::Approved(&hold.effects),
+            (None, Some(reviews)) => Oversight::Reviewed(reviews),
+            (None, None) => Oversight::Nobody,
+        };
+        let mut usage = Usage::default();
+        loop {
+            match decide(self.case(), Known { facts: self.facts(rows), usage: &usage, oversight }) {
+                Ok(decision) => return Ok(Ok(decision)),
+                Err(Needs::Usage(wanted)) => {
+                    usage = self.staged.over(reservations::usage(
+                        db,
+                        wanted,
+                        &self.context.caller,
+                        self.context.now,
+                    )?)?;
+                }
+                Err(Needs::Reviews) => return Ok(Err(Slow::Reviews)),
+                Err(Needs::Facts(Fetch::Bodies(requests))) => {
+                    return Ok(Err(Slow::Bodies(requests)));
+                }
+                Err(Needs::Facts(Fetch::Rows(_))) => return Err(unfetched()),
+            }
+        }
+    }
+
+    /// Writes all that the next decision of the batch has to see.
+    fn start<'p>(
+        &self,
+        tx: &mut Transaction<'_>,
+        verdict: Verdict<'p>,
+        proposal: &mut Proposal,
+    ) -> Result<Started<'p>> {
+        let Context { caller, now, .. } = &self.context;
+        match (verdict, &self.cannot) {
+            (Verdict::Hold { reason, preview, reservation }, _) => {
+                proposal.set(Outcome::Held, Some(reason));
+                let (started_by, lasts) = (
+                    self.identity.started_by.as_deref(),
+                    self.policy.actions[&self.admitted.action].hold_for,
+                );
+                let new = holds::New {
+                    proposal,
+                    caller,
+                    started_by,
+                    now: *now,
+                    lasts,
+                    preview,
+                    reservation,
+                };
+                return Ok(Started::Nothing(Some(holds::place(tx, new)?)));
+            }
+            (Verdict::Apply { .. }, Some(why)) => proposal.fail(why.clone()),
+            (Verdict::Apply { mut plan, reservation }, None) => {
+                let is_settled = !plan.has_requests();
+                match tx.perform(plan)? {
+                    Ok(performing) => {
+                        reservations::take(
+                            tx,
+                            &reservation,
+                            &proposal.id,
+                            caller,
+                            *now,
+                            is_settled,
+                        )?;
+                        return Ok(Started::Effects(Box::new((performing, reservation))));
+                    }
+                    Err(why) => proposal.fail(why),
+                }
+            }
+            (refusal, _) => refuse(proposal, refusal),
+        }
+        Ok(Started::Nothing(None))
+    }
+
+    /// Once the SQL effects have run, the proposal is applied, or its requests are queued.
+    fn finish(
+        &self,
+        tx: &mut Transaction<'_>,
+        (performing, reservation): (Performing<'_>, Reservation),
+        proposal: &mut Proposal,
+        grounds: &Grounds,
+    ) -> Result<Entry> {
+        let then = |plan: &mut Plan<'_>| match plan.requests()? {
+            none if none.is_empty() => Ok((none, plan.result()?)),
+            requests => Ok((requests, None)),
+        };
+        let (plan, (requests, result)) = match tx.finish(performing, then)? {
+            Ok(done) => done,
+            Err(why) => {
+                proposal.fail(why);
+                return Ok(entry(proposal, grounds, &[]));
+            }
+        };
+        if requests.is_empty() {
+            proposal.set(Outcome::Applied, None);
+            proposal.result = result;
+            return Ok(entry(proposal, grounds, plan.performed()));
+        }
+        proposal.set(Outcome::Pending, None);
+        let delivery = Delivery {
+            proposal: proposal.clone(),
+            requests,
+            next: 0,
+            kept: plan.kept(),
+            reservation,
+            fixed_now: self.identity.fixed_now,
+            attempts: 0,
+            current: Tries::default(),
+        };
+        let state = outbox::put(tx, &Item { state: State::Queued, due: tx.now(), delivery })?;
+        Ok(entry(proposal, grounds, plan.performed()).with_state(state))
+    }
+}
+
+/// For a verdict that neither holds nor applies.
+fn refuse(proposal: &mut Proposal, verdict: Verdict<'_>) {
+    match verdict {
+        Verdict::Reject(stage, reason) => proposal.reject(stage, reason),
+        Verdict::Duplicate(earlier) => {
+            proposal.set(
+                Outcome::Duplicate,
+                Some(format!("it was proposed before, and is {}", earlier.first.outcome)),
+            );
+            (proposal.first, proposal.result) = (Some(earlier.first), earlier.result);
+        }
+        Verdict::Fail(why) => proposal.fail(why),
+        Verdict::Hold { .. } | Verdict::Apply { .. } => {
+            proposal.fail("internal error: a pass was taken for a refusal".into())
+        }
+    }
+}
+
+fn entry(proposal: &Proposal, grounds: &Grounds, effects: &[Performed]) -> Entry {
+    #[derive(Serialize)]
+    struct Evidence<'a> {
+        #[serde(flatten)]
+        grounds: &'a Grounds,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        effects: &'a [Performed],
+    }
+    Entry::of(proposal).with(to_json_text(&Evidence { grounds, effects }))
+}

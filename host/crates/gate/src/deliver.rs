@@ -1,0 +1,168 @@
+//! Sending what is in the outbox, between the transactions that record it.
+
+use std::time::Duration;
+
+use proviso_policy::value::{Outgoing, clip};
+use proviso_policy::{Outcome, Proposal};
+use proviso_store::ledger::{Journal, Ruling};
+use proviso_store::outbox::{self as rows, Item, State};
+use proviso_store::{Result, StoreError, plain};
+use serde::Serialize;
+
+use crate::delivery::Locked;
+use crate::{Approver, Gate, GateError};
+
+/// How long one delivery spends waiting between tries, before it leaves the rest to a later one.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A row of the outbox, as a person sees it.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Undelivered {
+    /// The proposal's id.
+    pub id: String,
+    pub state: State,
+    pub action: String,
+    pub args: serde_json::Value,
+    pub request: Outgoing,
+    /// To look it up by at the service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    pub attempts: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When it is next to be tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub due: Option<jiff::Timestamp>,
+    #[serde(skip)]
+    pub told_to_wait: bool,
+}
+
+impl From<Item> for Undelivered {
+    fn from(Item { state, due, delivery }: Item) -> Self {
+        Self {
+            state,
+            request: delivery.request().clone(),
+            idempotency_key: delivery.key().map(|(_, key)| key),
+            attempts: delivery.attempts,
+            due: (state != State::InDoubt).then_some(due),
+            told_to_wait: delivery.current.told_to_wait,
+            id: delivery.proposal.id,
+            action: delivery.proposal.action,
+            args: delivery.proposal.args,
+            reason: delivery.proposal.reason,
+        }
+    }
+}
+
+/// Sends a pending proposal's requests as far as they will go now. None if it has been settled
+/// by someone else. A wait that the service did not ask for is cut short.
+pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Option<Proposal>> {
+    let mut patience = PATIENCE;
+    loop {
+        let services = gate.services.clone();
+        let claimed = change(gate, journal, id, move |row| {
+            let is_early = row.tx.now() < row.item.due;
+            match (row.item.state, services.ready(&row.item.delivery.request().service)) {
+                (State::InDoubt, _) => Ok(false),
+                (State::Sending, _) if is_early => Ok(false),
+                (State::Queued, _) if is_early && row.item.delivery.current.told_to_wait => {
+                    Ok(false)
+                }
+                (_, Err(why)) => {
+                    row.item.delivery.proposal.reason = Some(why);
+                    Ok(false)
+                }
+                (_, Ok(())) => row.claim(),
+            }
+        });
+        let delivery = match claimed.await? {
+            Some((true, item)) => item.delivery,
+            other => return Ok(other.map(|(_, item)| item.delivery.proposal)),
+        };
+
+        let key = delivery.key();
+        let header = key.as_ref().map(|(name, key)| (*name, key.as_str()));
+        let answer = gate.services.send(delivery.request(), header).await;
+
+        let attempt = delivery.attempts;
+        let conclude = move |row: &mut Locked<'_, '_>| {
+            if row.item.delivery.awaits(attempt) { row.conclude(&answer) } else { Ok(()) }
+        };
+        let mut concluded = change(gate, journal, id, conclude).await;
+        if let Err(StoreError::Aborted(why)) = concluded {
+            let why = format!("its answer could not be recorded: {why}");
+            let doubt = move |row: &mut Locked<'_, '_>| {
+                if row.item.delivery.awaits(attempt) { row.doubt(&why) } else { Ok(()) }
+            };
+            concluded = change(gate, journal, id, doubt).await;
+        }
+        let Some(((), Item { state, due, delivery })) = concluded? else { return Ok(None) };
+        let wait = Duration::try_from(due.duration_since(gate.clock.now())).unwrap_or_default();
+        match patience.checked_sub(wait) {
+            Some(left)
+                if state == State::Queued && delivery.proposal.outcome == Outcome::Pending =>
+            {
+                patience = left;
+                gate.clock.sleep(wait).await;
+            }
+            _ => return Ok(Some(delivery.proposal)),
+        }
+    }
+}
+
+/// Settles the next request of a pending proposal on a person's word. `body` is the answer
+/// that the service gave or would have given.
+pub async fn resolve(
+    gate: &Gate,
+    id: &str,
+    approver: Approver,
+    done: bool,
+    body: Option<String>,
+) -> std::result::Result<Proposal, GateError> {
+    if approver.name.trim().is_empty() {
+        return Err(GateError::Forbidden("whoever resolves it needs a name".to_owned()));
+    }
+    let ruling = if done { Ruling::ResolvedAsApplied } else { Ruling::ResolvedAsFailed };
+    let (mut journal, ruling) = (gate.journal(id), approver.entry(ruling, &gate.policy, id));
+    let resolved = change(gate, &mut journal, id, move |row| {
+        if row.item.state == State::Sending && row.tx.now() < row.item.due {
+            return Ok(Err("its request is on its way".to_owned()));
+        }
+        Ok(row.resolve(done, body.as_deref())?.map(|()| row.entries.insert(0, ruling.clone())))
+    });
+    match resolved.await? {
+        None => {
+            Err(GateError::NotFound(format!("`{}` is not in this agent's outbox", clip(id, 64))))
+        }
+        Some((Err(why), _)) => Err(GateError::Conflict(format!("{id} cannot be resolved: {why}"))),
+        Some((Ok(()), item)) => {
+            Ok(deliver(gate, &mut journal, id).await?.unwrap_or(item.delivery.proposal))
+        }
+    }
+}
+
+/// Up to `limit` rows, oldest first, whose ids come after `after`.
+pub async fn outbox(gate: &Gate, after: String, limit: i64) -> Result<Vec<Undelivered>> {
+    let agent = gate.policy.settings.agent.name.clone();
+    let page = gate.reader.read(move |db| rows::page(db, &agent, &after, limit));
+    Ok(page.await?.into_iter().map(Undelivered::from).collect())
+}
+
+/// One transaction on one row, if it is still there.
+async fn change<T: Send + 'static>(
+    gate: &Gate,
+    journal: &mut Journal,
+    id: &str,
+    step: impl Fn(&mut Locked<'_, '_>) -> Result<T> + Send + 'static,
+) -> Result<Option<(T, Item)>> {
+    let (policy, id) = (gate.policy.clone(), id.to_owned());
+    let change = plain(move |tx| {
+        let Some(item) = rows::lock(tx, &id)? else { return Ok((None, Vec::new())) };
+        let mut row = Locked { tx, policy: &policy, item, entries: Vec::new() };
+        let output = step(&mut row)?;
+        Ok((Some((output, row.item)), row.entries))
+    });
+    journal.commit(change).await
+}

@@ -1,0 +1,197 @@
+//! Taking a proposal through the gate.
+
+use std::sync::Arc;
+
+use proviso_policy::value::Outgoing;
+use proviso_policy::{
+    Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, admit,
+};
+use proviso_store::ledger::{Entry, Event, Journal, run_of};
+use proviso_store::{Clock, Reader, StoreError, Writer};
+
+use crate::attempt::{Attempt, Commit, Look, Rehearsed, Slow};
+use crate::http::Transport;
+use crate::{Docket, GateError, deliver};
+
+pub struct Gate {
+    pub policy: Arc<Policy>,
+    pub services: Arc<dyn Transport>,
+    pub clock: Arc<dyn Clock>,
+    pub reader: Reader,
+    /// A host that was opened for dry runs has none.
+    pub writer: Option<Writer>,
+}
+
+impl Gate {
+    /// Decides one proposal, performs it if it passes, and adds it to the docket. An error means
+    /// that the database is unusable, and the run must stop.
+    pub async fn submit(&self, docket: &mut Docket, proposed: &Proposed) -> Result<(), GateError> {
+        let number = docket.proposals.len() + 1;
+        let id = format!("{}.{number}", docket.identity.run);
+        let admitted = match admit(&self.policy, proposed, number) {
+            Ok(admitted) => admitted,
+            Err((stage, reason)) => {
+                let (action, args) = proposed.echo();
+                let mut proposal = Proposal::undecided(id, action, args);
+                proposal.reject(stage, reason);
+                docket.journal.push(&Entry::of(&proposal).with(proposed.as_sent()));
+                docket.proposals.push(proposal);
+                return Ok(docket.journal.flush().await?);
+            }
+        };
+        let undecided =
+            Proposal::undecided(id, admitted.action.to_string(), admitted.args.to_json());
+        let attempt = self.attempt(docket, admitted, undecided.clone());
+        let (mut proposal, mut result) = match self.decide(docket, attempt).await {
+            Ok(decided) => (decided.unwrap_or(undecided), Ok(())),
+            Err(error) => (undecided, Err(error)),
+        };
+        match &result {
+            // If it was committed, so was its entry. A second one could contradict that.
+            Err(error @ GateError::Store(StoreError::InDoubt(_))) => {
+                proposal.set(Outcome::Pending, Some(format!("in-doubt: {error}")))
+            }
+            Err(error) => {
+                proposal.fail(format!("nothing was done: {error}"));
+                docket.journal.push(&Entry::of(&proposal));
+            }
+            Ok(()) if proposal.outcome == Outcome::Pending => {
+                match deliver(self, &mut docket.journal, &proposal.id).await {
+                    Ok(delivered) => proposal = delivered.unwrap_or(proposal),
+                    Err(error) => result = Err(error.into()),
+                }
+                docket.journal.push(&Entry::new(Event::Told(proposal.clone())).about(&proposal.id));
+            }
+            Ok(()) => {}
+        }
+        docket.proposals.push(proposal);
+        result
+    }
+
+    /// For adding to the run of an earlier proposal.
+    pub fn journal(&self, id: &str) -> Journal {
+        Journal::new(run_of(id).into(), self.writer.clone())
+    }
+
+    pub fn writer(&self) -> Result<&Writer, GateError> {
+        let why = "this host was opened for dry runs, and cannot write";
+        self.writer.as_ref().ok_or_else(|| GateError::Forbidden(why.to_owned()))
+    }
+
+    pub(crate) fn attempt(
+        &self,
+        docket: &Docket,
+        admitted: Admitted,
+        proposal: Proposal,
+    ) -> Attempt {
+        let mut calls =
+            self.policy.actions[&admitted.action].calls.iter().filter(|_| !docket.journal.is_dry());
+        Attempt {
+            policy: self.policy.clone(),
+            identity: docket.identity.clone(),
+            context: docket.identity.context(&*self.clock, Some(&proposal.id)),
+            cannot: calls.find_map(|call| self.services.ready(&call.request.service).err()),
+            admitted,
+            proposal,
+            bodies: Bodies::new(),
+            reviews: None,
+            staged: docket.staged.clone(),
+            approval: None,
+        }
+    }
+
+    /// HTTP facts and reviewers are slow, so they run before the transaction opens. That
+    /// transaction reads the facts again, and decides again. A dry run stops before it.
+    ///
+    /// None if the proposal was held, and someone else has decided it.
+    pub(crate) async fn decide(
+        &self,
+        docket: &mut Docket,
+        attempt: Attempt,
+    ) -> Result<Option<Proposal>, GateError> {
+        let (is_dry, mut attempt) = (docket.journal.is_dry(), Arc::new(attempt));
+        if is_dry || self.policy.actions[&attempt.admitted.action].is_slow() {
+            let Rehearsed { proposal, entry, reservation } = loop {
+                match self.reader.ask(Look(attempt.clone())).await? {
+                    Ok(rehearsed) => break rehearsed,
+                    Err(slow) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
+                }
+            };
+            if is_dry {
+                docket.journal.push(&entry);
+                Arc::make_mut(&mut docket.staged).add(&proposal.id, reservation);
+                return Ok(Some(proposal));
+            }
+        }
+        loop {
+            match docket.journal.commit(Commit(attempt.clone())).await {
+                Ok(Ok(decided)) => return Ok(decided),
+                Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
+                // The effects took their ledger entry down with them. Record that they cannot be made.
+                Err(StoreError::Aborted(why)) if attempt.cannot.is_none() => {
+                    Arc::make_mut(&mut attempt).cannot =
+                        Some(format!("the database refused the effects: {why}"));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    async fn do_slow(
+        &self,
+        docket: &mut Docket,
+        attempt: &mut Attempt,
+        slow: Slow,
+    ) -> Result<(), GateError> {
+        match slow {
+            Slow::Bodies(requests) => self.fetch(attempt, requests).await?,
+            Slow::Reviews => attempt.reviews = Some(self.review(docket, attempt).await),
+        }
+        Ok(())
+    }
+
+    /// A service that is down leaves a hold as it is.
+    async fn fetch(&self, attempt: &mut Attempt, requests: Vec<Outgoing>) -> Result<(), GateError> {
+        for request in requests {
+            let answer = match self.services.send(&request, None).await {
+                Ok(response) if matches!(response.status, 200..300 | 404) => Ok(response),
+                Ok(response) => {
+                    Err(format!("service `{}` answered {}", request.service, response.status))
+                }
+                Err(failure) => Err(failure.to_string()),
+            };
+            if let (Err(why), Some(_)) = (&answer, &attempt.approval) {
+                return Err(GateError::Service(format!(
+                    "{} is still held: {why}",
+                    attempt.proposal.id
+                )));
+            }
+            attempt.bodies.insert(request, answer);
+        }
+        Ok(())
+    }
+
+    /// Asks each reviewer in turn, until one rejects.
+    async fn review(&self, docket: &mut Docket, attempt: &Attempt) -> Vec<Review> {
+        let mut reviews = Vec::new();
+        for name in &self.policy.actions[&attempt.admitted.action].review {
+            let review = match docket.reviewers.clone() {
+                Some(reviewers) => reviewers.ask(name, docket, &attempt.proposal).await,
+                None => Review {
+                    reviewer: name.to_string(),
+                    answer: Answer::Reject,
+                    reason: "it is not loaded".to_owned(),
+                },
+            };
+            docket
+                .journal
+                .push(&Entry::new(Event::Review(review.clone())).about(&attempt.proposal.id));
+            let is_final = review.answer == Answer::Reject;
+            reviews.push(review);
+            if is_final {
+                break;
+            }
+        }
+        reviews
+    }
+}

@@ -1,0 +1,210 @@
+//! Giving each fact its value, from answers that are in hand or from the ledger's record of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::{IndexMap, IndexSet};
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::checks::{self, Reported};
+use crate::env::{self, Env, Turn};
+use crate::expr::{EvalError, Meter, Slot};
+use crate::lookup::{Cap, Key, Lookup, Rows};
+use crate::value::{Outgoing, Response, Value, to_json_text};
+use crate::{Context, Fact, Policy, Report, Rules, Source};
+
+/// For one proposal.
+const MAX_REQUESTS: usize = 100;
+
+/// The answers to one proposal's GETs, or why there is none.
+pub type Bodies = HashMap<Outgoing, Result<Response, String>>;
+
+/// Values as JSON, by name.
+pub type Kept = BTreeMap<String, Box<RawValue>>;
+
+/// Where the facts come from.
+#[derive(Clone, Copy)]
+pub enum Facts<'a> {
+    Fetched(&'a Rows, &'a Bodies),
+    Recorded(&'a Gathered),
+}
+
+/// What has to be fetched next. Its answers may lead to more.
+#[derive(Debug)]
+pub enum Fetch<'p> {
+    Rows(Vec<Lookup<'p>>),
+    Bodies(Vec<Outgoing>),
+}
+
+/// The facts that came from outside, as the ledger keeps them. The others are computed from these.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gathered {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    values: Kept,
+    /// The facts that have no value, and why.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    missing: BTreeMap<String, EvalError>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reports: Vec<Reported>,
+}
+
+impl Gathered {
+    pub(crate) fn new(env: &Env, rules: &Rules, reports: Vec<Reported>) -> Self {
+        let mut gathered = Self { reports, ..Self::default() };
+        for fact in rules.facts.iter().filter(|fact| !matches!(fact.source, Source::Value(_))) {
+            let name = fact.name.to_string();
+            match &env.slots[fact.slot] {
+                Ok(value) => gathered.values.extend(to_raw_value(value).map(|raw| (name, raw))),
+                Err(why) => drop(gathered.missing.insert(name, why.clone())),
+            }
+        }
+        gathered
+    }
+
+    fn recall(&self, rules: &Rules, fact: &Fact) -> Slot {
+        let (name, ty) = &rules.slots[fact.slot];
+        match (self.values.get(&**name), self.missing.get(&**name)) {
+            (Some(raw), _) => ty.read(name, raw.get()).map_err(fault),
+            (None, Some(why)) => Err(why.clone()),
+            (None, None) => Err(fault(format!("fact `{name}` was not recorded"))),
+        }
+    }
+}
+
+/// A report's verdicts, or the look-ups that have to be answered first.
+pub fn report<'p>(
+    policy: &Policy,
+    report: &'p Report,
+    context: &Context,
+    args: Value,
+    rows: &Rows,
+) -> Result<Reported, Fetch<'p>> {
+    let mut env = Env::new(policy, context, args);
+    gather(policy, &report.rules, &mut env, Facts::Fetched(rows, &Bodies::new()))?;
+    Ok(checks::report(&mut env, report))
+}
+
+/// Gives every fact its value, or its reason for having none, and gives the reports among them.
+pub(crate) fn gather<'p>(
+    policy: &Policy,
+    rules: &'p Rules,
+    env: &mut Env,
+    facts: Facts<'_>,
+) -> Result<Vec<Reported>, Fetch<'p>> {
+    let mut pass = Pass {
+        facts,
+        cap: Cap::of(policy),
+        lookups: IndexMap::new(),
+        requests: IndexSet::new(),
+        waits: 0,
+        reports: Vec::new(),
+    };
+    pass.all(rules, env);
+    match facts {
+        Facts::Recorded(gathered) => Ok(gathered.reports.clone()),
+        _ if !pass.lookups.is_empty() => Err(Fetch::Rows(pass.lookups.into_values().collect())),
+        _ if !pass.requests.is_empty() => Err(Fetch::Bodies(pass.requests.into_iter().collect())),
+        _ => Ok(pass.reports),
+    }
+}
+
+/// One pass over the facts. It goes on past an answer that is lacking, so that all that can be
+/// fetched together is.
+struct Pass<'p, 'a> {
+    facts: Facts<'a>,
+    cap: Cap,
+    lookups: IndexMap<Key, Lookup<'p>>,
+    requests: IndexSet<Outgoing>,
+    /// How many times an answer has been lacking.
+    waits: usize,
+    reports: Vec<Reported>,
+}
+
+impl<'p> Pass<'p, '_> {
+    fn all(&mut self, rules: &'p Rules, env: &mut Env) {
+        env.declare(rules);
+        for fact in &rules.facts {
+            env.slots[fact.slot] = match (&fact.source, self.facts) {
+                (Source::Value(_), _) | (_, Facts::Fetched(..)) => self.fact(fact, env),
+                (_, Facts::Recorded(gathered)) => gathered.recall(rules, fact),
+            };
+        }
+    }
+
+    fn fact(&mut self, fact: &'p Fact, env: &mut Env) -> Slot {
+        let (waits, mut values) = (self.waits, Vec::new());
+        for turn in env.turns(&fact.repeat)? {
+            let applies = env.applies(&fact.repeat, &turn)?;
+            values.push(if applies { self.turn(fact, &turn, env)? } else { Value::Null });
+        }
+        // An error keeps the facts that rest on this one from being fetched too early.
+        if self.waits > waits {
+            Err(fault("it is not fetched yet"))
+        } else {
+            Ok(env::combine(&fact.repeat, values))
+        }
+    }
+
+    fn turn(&mut self, fact: &'p Fact, turn: &Turn, env: &mut Env) -> Slot {
+        let mut evaluator = env.evaluator(turn);
+        let answer = match (&fact.source, self.facts) {
+            (Source::Value(expr), _) => return evaluator.value(expr),
+            (_, Facts::Recorded(_)) => return Err(EvalError::Mistyped),
+            (Source::Select(select), Facts::Fetched(rows, _)) => {
+                // A null here would match no row, and "no rows" passes many a check.
+                let values = select.sql.params.iter().map(|param| evaluator.required(&param.expr));
+                let lookup = Lookup::new(select, values.collect::<Result<_, _>>()?, self.cap);
+                let answer = rows.get(&lookup).cloned();
+                self.lookups.extend(answer.is_none().then(|| (lookup.key.clone(), lookup)));
+                answer
+            }
+            (Source::Get(request, returns), Facts::Fetched(_, bodies)) => {
+                let request = request.build(&mut |expr| evaluator.value(expr))?;
+                match bodies.get(&request) {
+                    Some(Ok(response)) => Some(returns.fact(&request, response)),
+                    Some(Err(why)) => Some(Err(why.clone())),
+                    None if bodies.len() + self.requests.len() >= MAX_REQUESTS => Some(Err(
+                        format!("a proposal may make at most {MAX_REQUESTS} requests for facts"),
+                    )),
+                    None => {
+                        self.requests.insert(request);
+                        None
+                    }
+                }
+            }
+            (Source::Report(_, report, args), _) => {
+                let args =
+                    args.iter().map(|(name, expr)| Ok((name.clone(), evaluator.value(expr)?)));
+                let args = Value::Record(args.collect::<Result<_, EvalError>>()?);
+                return self.report(report, &args, env);
+            }
+        };
+        self.waits += usize::from(answer.is_none());
+        let value = answer.unwrap_or(Ok(Value::Null));
+        let value = value.map_err(|why| fault(format!("fact `{}`: {why}", fact.name)))?;
+        env.meter.weigh(&value).map(|()| value)
+    }
+
+    /// Computes a report for the same caller and time, and on the same meter.
+    fn report(&mut self, report: &'p Report, args: &Value, env: &mut Env) -> Slot {
+        let mut slots = env.slots[..Env::PROPOSAL].to_vec();
+        slots[Env::ARGS] = Ok(report.args.read("args", &to_json_text(args)).map_err(fault)?);
+        let mut inner = Env { slots, meter: std::mem::replace(&mut env.meter, Meter::new(0)) };
+        self.all(&report.rules, &mut inner);
+        let reported = checks::report(&mut inner, report);
+        let exports = report.exports().map(|(fact, _)| {
+            (fact.name.clone(), inner.slots[fact.slot].clone().unwrap_or_default())
+        });
+        let value = Value::record(
+            [("passed".into(), Value::Bool(reported.passed))].into_iter().chain(exports),
+        );
+        env.meter = inner.meter;
+        self.reports.push(reported);
+        Ok(value)
+    }
+}
+
+fn fault(why: impl AsRef<str>) -> EvalError {
+    EvalError::Fault(why.as_ref().into())
+}

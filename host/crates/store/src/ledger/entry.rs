@@ -1,0 +1,39 @@
+//! An entry of the ledger, as the rest of Proviso makes and reads it.
+
+use proviso_policy::Proposal;
+
+use super::Event;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub event: Event,
+    /// The proposal that it is about.
+    pub subject: Option<String>,
+    /// JSON that may be large: a policy, the answer to a read, or a proposal's facts.
+    pub data: Option<String>,
+    /// The hash of the proposal's row among the holds or in the outbox, as this leaves it.
+    pub(super) state: Option<String>,
+}
+
+impl Entry {
+    pub fn new(event: Event) -> Self {
+        Self { event, subject: None, data: None, state: None }
+    }
+
+    /// How a proposal stands.
+    pub fn of(proposal: &Proposal) -> Self {
+        Self::new(Event::Proposal(proposal.clone())).about(&proposal.id)
+    }
+
+    pub fn about(self, subject: &str) -> Self {
+        Self { subject: Some(subject.to_owned()), ..self }
+    }
+
+    pub fn with(self, data: impl Into<Option<String>>) -> Self {
+        Self { data: data.into(), ..self }
+    }
+
+    pub fn with_state(self, digest: impl Into<Option<String>>) -> Self {
+        Self { state: digest.into(), ..self }
+    }
+}

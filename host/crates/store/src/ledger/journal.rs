@@ -1,0 +1,146 @@
+//! A run's entries on their way to the ledger. Reads and log lines wait for the run's next commit.
+
+use std::sync::Arc;
+
+use proviso_policy::value::Text;
+use proviso_policy::{Lookup, Rows};
+
+use super::chain::{self, Prepared};
+use super::{Entry, Head};
+use crate::keys::Key;
+use crate::{Job, Rest, Result, StoreError, Transaction, Writer, plain};
+
+/// Sees each entry of a run as it happens.
+pub type Observer = Box<dyn FnMut(&Entry) + Send + Sync>;
+
+pub struct Journal {
+    run: Text,
+    /// A dry run has none, and so nothing in it can write.
+    writer: Option<Writer>,
+    waiting: Vec<Arc<Prepared>>,
+    bytes: usize,
+    /// Where the chain ended at our last commit, which saves asking. Others seldom add to it.
+    head: Option<Head>,
+    /// After a commit of unknown outcome, any further entry might repeat or contradict it.
+    doubt: Option<StoreError>,
+    pub observer: Option<Observer>,
+    /// With a key, each commit first makes sure that the run still has its lease.
+    pub key: Option<Key>,
+}
+
+impl Journal {
+    const MAX_WAITING_BYTES: usize = 1 << 20;
+
+    pub fn new(run: Text, writer: Option<Writer>) -> Self {
+        Self {
+            run,
+            writer,
+            waiting: Vec::new(),
+            bytes: 0,
+            head: None,
+            doubt: None,
+            observer: None,
+            key: None,
+        }
+    }
+
+    /// For a run that has no entry yet.
+    pub fn starting(run: Text, writer: Option<Writer>) -> Self {
+        Self { head: Some(Head::default()), ..Self::new(run, writer) }
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.writer.is_none()
+    }
+
+    pub fn push(&mut self, entry: &Entry) {
+        self.observe(entry);
+        if let Some(writer) = &self.writer {
+            let prepared = Prepared::new(entry, writer.tenant());
+            self.bytes += prepared.bytes;
+            self.waiting.push(Arc::new(prepared));
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes > Self::MAX_WAITING_BYTES
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        if self.waiting.is_empty() {
+            Ok(())
+        } else {
+            self.commit(plain(|_| Ok(((), Vec::new())))).await
+        }
+    }
+
+    /// Runs `job`, and appends the waiting entries and the job's own, all in one transaction.
+    pub async fn commit<T: Send + 'static>(
+        &mut self,
+        job: impl Job<Output = (T, Vec<Entry>)>,
+    ) -> Result<T> {
+        self.doubt.clone().map_or(Ok(()), Err)?;
+        let writer = self.writer.as_ref();
+        let writer =
+            writer.ok_or_else(|| StoreError::Unavailable("a dry run cannot write".into()))?;
+        let (run, waiting) = (self.run.clone(), self.waiting.clone());
+        let committed = writer
+            .run(Recorded { job, run, waiting, guess: self.head.clone(), key: self.key.clone() })
+            .await;
+        let (output, entries, head) = committed.inspect_err(|error| {
+            self.doubt = matches!(error, StoreError::InDoubt(_)).then(|| error.clone());
+        })?;
+        if head.is_some() {
+            writer.tenant().vocabulary.committed();
+            self.head = head;
+        }
+        (self.waiting, self.bytes) = (Vec::new(), 0);
+        entries.iter().for_each(|entry| self.observe(entry));
+        Ok(output)
+    }
+
+    fn observe(&mut self, entry: &Entry) {
+        if let Some(observer) = &mut self.observer {
+            observer(entry);
+        }
+    }
+}
+
+/// A job, and then the appending of entries.
+struct Recorded<J> {
+    job: J,
+    run: Text,
+    waiting: Vec<Arc<Prepared>>,
+    guess: Option<Head>,
+    key: Option<Key>,
+}
+
+impl<T: Send + 'static, J: Job<Output = (T, Vec<Entry>)>> Job for Recorded<J> {
+    /// With the new head, if anything was appended.
+    type Output = (T, Vec<Entry>, Option<Head>);
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        self.job.lookups(rows)
+    }
+
+    fn begin<'a>(
+        &'a self,
+        tx: &mut Transaction<'_>,
+        rows: &Rows,
+    ) -> Result<Rest<'a, Self::Output>> {
+        self.key.iter().try_for_each(|key| key.renew(tx))?;
+        let rest = self.job.begin(tx, rows)?;
+        Ok(Box::new(move |tx| {
+            let (output, entries) = rest(tx)?;
+            let own = Vec::from_iter(entries.iter().map(|entry| Prepared::new(entry, tx.tenant)));
+            let all = Vec::from_iter(self.waiting.iter().map(Arc::as_ref).chain(&own));
+            if all.is_empty() {
+                return Ok((output, entries, None));
+            }
+            // A wrong guess is a conflict, after which the job is run again.
+            let guess = self.guess.clone().filter(|_| !tx.connection.turn().manner.is_retry);
+            let head = guess.map_or_else(|| chain::head(tx, &self.run), Ok)?;
+            Ok((output, entries, Some(chain::append_after(tx, &self.run, head, &all)?)))
+        }))
+    }
+}

@@ -1,0 +1,35 @@
+//! A run as its entries tell it.
+
+use indexmap::IndexMap;
+use proviso_policy::Proposal;
+
+use super::{Ended, Event, Started, lines};
+use crate::{Result, Snapshot};
+
+#[derive(Default)]
+pub struct RunRecord {
+    /// With the time of its entry.
+    pub started: Option<(String, Started)>,
+    /// Each proposal's latest entry, by its id.
+    pub proposals: IndexMap<String, Proposal>,
+    pub ended: Option<Ended>,
+}
+
+impl RunRecord {
+    pub fn load(db: &mut Snapshot<'_>, run: &str) -> Result<Self> {
+        let mut record = Self::default();
+        lines(db, run, false, |line| line.parse().map(|entry| record.add(&line.at, entry.event)))?;
+        Ok(record)
+    }
+
+    pub fn add(&mut self, at: &str, event: Event) {
+        match event {
+            Event::Start(started) if self.started.is_none() => {
+                self.started = Some((at.to_owned(), started))
+            }
+            Event::Proposal(proposal) => drop(self.proposals.insert(proposal.id.clone(), proposal)),
+            Event::End(ended) => self.ended = Some(ended),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading facts so that a decision can rest on them.
+//!
+//! A fact is read in the deciding transaction, which locks its rows. Three things are then made sure of:
+//!
+//! - It wrote nothing. The server's own list of locks says so, whatever function it called.
+//! - It is not stale. A snapshot dates from before the wait for a lock, so a second connection
+//!   reads it afresh.
+//! - No earlier job of its batch has changed it. It is read again in its turn.
+
+use std::time::Duration;
+
+use proviso_policy::value::Access;
+use proviso_policy::{Found, Lookup};
+
+use super::Postgres;
+use super::statements::Lock;
+use crate::batch::Session;
+use crate::connection::Read;
+use crate::error::refusable;
+use crate::job::{Answers, Task, gather};
+use crate::turn::{Care, Manner};
+use crate::{Result, StoreError};
+
+/// How many statements are sent between two looks at the clock.
+const AT_ONCE: usize = 128;
+
+/// If the witness has to wait, it is behind someone who waits for our locks.
+const WITNESS_LOCK_TIME: Duration = Duration::from_millis(100);
+
+/// A relation that this transaction has locked as only a write does.
+const WRITTEN: &str = "SELECT relation::regclass::text FROM pg_lock_status()
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'SIReadLock') LIMIT 1";
+
+/// A look-up that has been sent again, to be compared with its first answer.
+pub(super) type Recheck<'a> = (&'a Answers<'a>, &'a Lookup<'a>, usize);
+
+impl Postgres {
+    pub(super) fn gather<'t>(&mut self, tasks: &'t [Task]) -> Result<Vec<Answers<'t>>> {
+        if self.access == Access::Read {
+            return gather(tasks, |lookups| self.select(lookups, Lock::No).map(|(found, _)| found));
+        }
+        let mut has_locks = false;
+        let all = gather(tasks, |lookups| {
+            let (found, locked) = self.select_facts(lookups)?;
+            has_locks |= locked;
+            Ok(found)
+        })?;
+        if !has_locks || self.is_fresh(&all)? {
+            return Ok(all);
+        } else if !self.turn.is_careful() {
+            return Err(StoreError::NeedsCare);
+        }
+        // A fact that reads the clock differs every time. So the last resort is to believe the witness.
+        gather(tasks, |lookups| {
+            let (own, _) = self.select_facts(lookups)?;
+            let fresh = self.witnessed(&lookups[..own.len()])?;
+            Ok(own.into_iter().zip(fresh).map(|(own, fresh)| own.and(fresh)).collect())
+        })
+    }
+
+    /// Queues a job's look-ups again, where they cannot write.
+    pub(super) fn recheck<'a>(
+        &mut self,
+        answers: &'a Answers<'a>,
+        rechecks: &mut Vec<Recheck<'a>>,
+    ) -> Result<()> {
+        if answers.asked.is_empty() {
+            return Ok(());
+        }
+        self.pipeline.script("SAVEPOINT facts; SET LOCAL transaction_read_only = on");
+        for lookup in &answers.asked {
+            let (ticket, _) =
+                self.queue(lookup.statement(), &lookup.values, lookup.cap, Lock::No)?;
+            rechecks.push((answers, lookup, ticket));
+        }
+        self.pipeline.script("ROLLBACK TO facts; RELEASE facts");
+        Ok(())
+    }
+
+    pub(super) fn confirm(&mut self, rechecks: Vec<Recheck<'_>>) -> Result<()> {
+        for (answers, lookup, ticket) in rechecks {
+            if !answers.rows.agrees(lookup, self.found(lookup, ticket)?) {
+                return Err(StoreError::NeedsCare);
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Self::select`], in a transaction that can write. A fact that does is undone and refused.
+    fn select_facts(&mut self, lookups: &[&Lookup<'_>]) -> Result<(Vec<Found>, bool)> {
+        if !self.turn.is_careful() {
+            let selected = self.select(lookups, Lock::Rows)?;
+            return if self.own(WRITTEN, &[])?.is_empty() {
+                Ok(selected)
+            } else {
+                Err(StoreError::NeedsCare)
+            };
+        }
+        let (mut all, mut has_locks) = (Vec::new(), false);
+        for lookup in lookups {
+            self.pipeline.script("SAVEPOINT fact");
+            let (mut found, locked) = self.select(&[lookup], Lock::Rows)?;
+            if found.iter().all(Found::is_ok)
+                && let Some(table) = self.own(WRITTEN, &[])?.pop()
+            {
+                found = vec![Err(format!(
+                    "it would write `{}`, and a fact may only read",
+                    table.text(0)
+                ))];
+            }
+            let is_refused = found.iter().any(Found::is_err);
+            self.pipeline.script(if is_refused {
+                "ROLLBACK TO fact; RELEASE fact"
+            } else {
+                "RELEASE fact"
+            });
+            all.extend(found);
+            has_locks |= locked;
+            if is_refused {
+                break;
+            }
+        }
+        Ok((all, has_locks))
+    }
+
+    /// Sends them together, and stops at the first that is refused. Also says whether a row was locked.
+    fn select(&mut self, lookups: &[&Lookup<'_>], lock: Lock) -> Result<(Vec<Found>, bool)> {
+        let (mut all, mut has_locks) = (Vec::new(), false);
+        for lookups in lookups.chunks(AT_ONCE) {
+            // Preparing would send what is queued, and so must come first.
+            let mut unsent = None;
+            let mut ready = lookups;
+            for (at, lookup) in lookups.iter().enumerate() {
+                let prepared = self
+                    .turn
+                    .check_time()
+                    .and_then(|()| self.prepared(lookup.statement(), &lookup.values, lock));
+                if let Err(why) = refusable(prepared)? {
+                    (ready, unsent) = (&lookups[..at], Some(why));
+                    break;
+                }
+            }
+            let mut tickets = Vec::new();
+            for lookup in ready {
+                tickets.push(self.queue(lookup.statement(), &lookup.values, lookup.cap, lock)?);
+            }
+            let mut refusal = refusable(self.flush())?.err();
+            for (lookup, (ticket, lock)) in ready.iter().zip(tickets) {
+                if !self.pipeline.has(ticket)
+                    && let Some(why) = refusal.take()
+                {
+                    all.push(Err(why));
+                    if self.access == Access::Read {
+                        // A fact that is refused blocks, so nothing rests on the snapshot any more.
+                        self.start_afresh();
+                    }
+                    return Ok((all, has_locks));
+                }
+                let found = self.found(lookup, ticket)?;
+                has_locks |= lock == Lock::Rows && !found.as_ref().is_ok_and(Vec::is_empty);
+                all.push(found);
+            }
+            if let Some(why) = unsent {
+                all.push(Err(why));
+                break;
+            }
+        }
+        Ok((all, has_locks))
+    }
+
+    fn found(&mut self, lookup: &Lookup<'_>, ticket: usize) -> Result<Found> {
+        refusable(self.receive(lookup.statement(), lookup.cap, ticket).map(|(_, rows)| rows))
+    }
+
+    /// Whether the witness finds just what the transaction did. One that was refused blocks anyway.
+    fn is_fresh(&mut self, all: &[Answers<'_>]) -> Result<bool> {
+        let asked = all
+            .iter()
+            .flat_map(|answers| answers.asked.iter().map(|lookup| (&answers.rows, lookup)));
+        let asked = Vec::from_iter(
+            asked.filter(|(rows, lookup)| rows.get(lookup).is_some_and(|found| found.is_ok())),
+        );
+        let fresh = self.witnessed(&Vec::from_iter(asked.iter().map(|(_, lookup)| *lookup)))?;
+        Ok(fresh.len() == asked.len()
+            && asked.iter().zip(fresh).all(|((rows, lookup), fresh)| rows.agrees(lookup, fresh)))
+    }
+
+    fn witnessed(&mut self, lookups: &[&Lookup<'_>]) -> Result<Vec<Found>> {
+        let mut witness = match self.witness.take() {
+            Some(witness) => witness,
+            None => Box::new(Self::open(&self.location, Access::Read)?),
+        };
+        let manner = &self.turn.manner;
+        let care = if manner.care == Care::Shared { Care::Shared } else { Care::Alone };
+        let begun = witness.begin(Manner { care, lock_time: WITNESS_LOCK_TIME, ..manner.clone() });
+        let found = begun.and_then(|()| witness.select(lookups, Lock::No));
+        witness.end();
+        self.turn.ran_out_of_time |= witness.turn.ran_out_of_time;
+        self.witness = Some(witness);
+        match found {
+            Err(StoreError::Locked(_)) => Err(StoreError::Conflict),
+            other => other.map(|(found, _)| found),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Transactions on PostgreSQL. A batch sends all its facts, decides, sends all its effects, and
+//! commits once.
+//!
+//! Every setting is `LOCAL`, so a pooler can hand the connection to someone else afterwards.
+
+use std::time::{Duration, Instant};
+
+use proviso_policy::value::Access;
+use tokio_postgres::error::Severity;
+
+use super::Postgres;
+use super::pipeline::{Failed, Whose};
+use super::wire::{Request, message};
+use crate::batch::Session;
+use crate::job::Task;
+use crate::turn::{Care, Manner};
+use crate::{Result, StoreError};
+
+/// Batches that lock rows in different orders would otherwise wait for the server to find the deadlock.
+const SHARED_LOCK_TIME: Duration = Duration::from_millis(50);
+
+/// A scan of a small table would conflict with every write to it, where an index would not.
+/// A node that freezes must not keep its locks, and a commit has to be durable.
+const FOR_WRITES: &str = "SET LOCAL enable_seqscan = off; SET LOCAL idle_in_transaction_session_timeout = '60s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
+
+impl Session for Postgres {
+    fn begin(&mut self, manner: Manner) -> Result<()> {
+        if self.pipeline.wire.is_closed() {
+            *self = Self::open(&self.location, self.access)?;
+        }
+        if manner.loads != self.turn.manner.loads {
+            self.manifest.clear();
+            self.catalog = None;
+        }
+        self.turn.next(manner);
+        self.queue_begin();
+        Ok(())
+    }
+
+    fn run(&mut self, tasks: &[Task], _: Option<Instant>) -> Result<usize> {
+        if self.access == Access::Write {
+            // Were BEGIN to fail, whatever was sent with it would be committed by itself.
+            self.flush()?;
+        }
+        let all = self.gather(tasks)?;
+        let (mut rests, mut rechecks) = (Vec::new(), Vec::new());
+        for (task, answers) in tasks.iter().zip(&all) {
+            if self.turn.manner.care == Care::Shared {
+                self.turn.restart_clock();
+            }
+            if self.has_effects {
+                self.recheck(answers, &mut rechecks)?;
+            }
+            rests.push(task.begin(self, &answers.rows)?);
+        }
+        self.confirm(rechecks)?;
+        rests.into_iter().try_for_each(|rest| rest(self)).map(|()| tasks.len())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        if self.access == Access::Read {
+            return Ok(());
+        }
+        self.pipeline.queue_inserts().map_err(|failed| self.failure(failed))?;
+        self.run_deferred()?;
+        if self.turn.is_careful() {
+            // Only here does a job go on after an error. Committing a transaction that has failed
+            // would roll it back and report success, where any other statement fails.
+            self.pipeline.script("SET CONSTRAINTS ALL DEFERRED");
+        }
+        self.pipeline.query(Request::Script("COMMIT".into()), Whose::Manifest);
+        self.is_open = false;
+        match self.pipeline.flush() {
+            Ok(()) => Ok(()),
+            Err(Failed(_, error))
+                if error
+                    .as_db_error()
+                    .is_none_or(|db| db.parsed_severity() != Some(Severity::Error)) =>
+            {
+                Err(StoreError::InDoubt(format!(
+                    "the database went away during a commit ({}); `proviso show` will say whether it took place",
+                    message(&error)
+                )))
+            }
+            // What a deferred constraint refuses, no savepoint could have saved.
+            Err(Failed(Whose::Manifest, error)) => Err(self.error(&error)),
+            Err(failed) => Err(self.failure(failed)),
+        }
+    }
+
+    fn end(&mut self) {
+        self.pipeline.clear();
+        if std::mem::take(&mut self.is_open) {
+            // If this fails, the connection has gone, and its transaction with it.
+            let _ = self.pipeline.wire.script("ROLLBACK");
+        }
+    }
+}
+
+impl Postgres {
+    /// Ends a transaction that only reads, and starts another like it.
+    pub(super) fn start_afresh(&mut self) {
+        self.end();
+        self.queue_begin();
+    }
+
+    fn queue_begin(&mut self) {
+        let manner = &self.turn.manner;
+        let (mode, more) = match (self.access, manner.is_housekeeping) {
+            (Access::Read, _) => ("REPEATABLE READ READ ONLY", ["", ""]),
+            (Access::Write, false) => ("SERIALIZABLE", [FOR_WRITES, ""]),
+            (Access::Write, true) => (
+                "READ COMMITTED",
+                [FOR_WRITES, "SELECT pg_advisory_xact_lock(hashtext('proviso'))"],
+            ),
+        };
+        let [sql_time, lock_time] = [manner.sql_time, lock_wait(manner)]
+            .map(|length| length.as_millis().clamp(1, i32::MAX as u128));
+        self.pipeline.script(format!(
+            "BEGIN ISOLATION LEVEL {mode}; SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off;
+             SET LOCAL statement_timeout = {sql_time}; SET LOCAL lock_timeout = {lock_time}; {}",
+            more.concat()
+        ));
+        (self.has_effects, self.is_open) = (false, true);
+    }
+}
+
+/// Short of a statement's own time limit, so that waiting is not taken for a slow statement.
+pub(super) fn lock_wait(manner: &Manner) -> Duration {
+    let most = if manner.care == Care::Shared { SHARED_LOCK_TIME } else { Duration::MAX };
+    manner.lock_time.min(manner.sql_time * 4 / 5).min(most)
+}

@@ -1,0 +1,101 @@
+//! Replay: the same component on the recorded answers, and each decision again on its recorded
+//! facts. It is handed no writer, no model and no service, so it can perform nothing.
+
+mod decisions;
+mod playback;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use proviso_policy::Policy;
+use proviso_policy::value::{Access, clip, sha256};
+use proviso_sandbox::Start;
+use proviso_store::ledger::{self, Entry, Event, Started};
+use proviso_store::sessions::History;
+use proviso_store::{Reader, damaged};
+use serde::Serialize;
+
+use crate::project::{Project, Source};
+use crate::run::guest_request;
+use crate::{Error, ErrorKind};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Replayed {
+    pub run: String,
+    pub identical: bool,
+    /// The agent's calls that were compared, and the decisions.
+    pub calls: usize,
+    pub decisions: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
+}
+
+/// `id` may be `last`. An agent that `source` names stands in for the recorded one.
+pub(crate) async fn replay(source: Source, id: String) -> Result<Replayed, Error> {
+    let reader = super::open_ledger(source.clone()).await?;
+    let (id, entries) = reader
+        .read(move |db| {
+            let (id, mut entries) = (ledger::find_run(db, &id)?, Vec::new());
+            ledger::lines(db, &id, true, |line| line.parse().map(|entry| entries.push(entry)))?;
+            Ok((id, entries))
+        })
+        .await?;
+    let Some(Event::Start(started)) = entries.first().map(|entry| &entry.event) else {
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no run `{}` in the ledger", clip(&id, 64)),
+        ));
+    };
+
+    let mut policies = HashMap::new();
+    for text in entries.iter().filter_map(decisions::policy_text) {
+        policies.insert(sha256(text), recorded_policy(&source, text.to_string()).await?);
+    }
+    let policy =
+        policies.get(&started.policy).ok_or_else(|| damaged("the run's policy is missing"))?;
+    let (calls, mut difference) = match &started.agent {
+        Some(_) => rerun(source, &reader, policy, started, &entries).await?,
+        None => (0, None),
+    };
+    let (decisions, redecided) = decisions::repeat(&id, started, &entries, &policies)?;
+    difference = difference.or(redecided);
+    Ok(Replayed { run: id, identical: difference.is_none(), calls, decisions, difference })
+}
+
+/// It is checked against today's schema, since the ledger does not keep the old one.
+async fn recorded_policy(source: &Source, text: String) -> Result<Arc<Policy>, Error> {
+    Project::with(source.clone(), move |project| {
+        let location = project.location(Access::Read)?;
+        Ok(project.into_recorded(&text)?.check(location)?.0)
+    })
+    .await
+}
+
+async fn rerun(
+    source: Source,
+    reader: &Reader,
+    policy: &Arc<Policy>,
+    started: &Started,
+    entries: &[Entry],
+) -> Result<(usize, Option<String>), Error> {
+    let Some(agent) = &started.agent else { return Ok((0, None)) };
+    let (is_named, recorded) = (source.agent.is_some(), policy.clone());
+    let component = Project::with(source, move |project| {
+        Ok(Arc::new(project.agent().under(&recorded.settings)))
+    });
+    let sandbox = component.await?.sandbox().await?;
+    if sandbox.sha256 != agent.component && !is_named {
+        let why = format!(
+            "the run's component was {:.12}, and the manifest's is {:.12}: name the one to replay with --agent",
+            agent.component, sandbox.sha256
+        );
+        return Err(Error::new(ErrorKind::Agent, why));
+    }
+    let runs = agent.history.clone();
+    let history = reader.read(move |db| History::of_runs(db, &runs)).await?;
+    let request =
+        guest_request(started, &agent.input, &history, &policy.settings.agent.config, None);
+    let mut seed = [0; 32];
+    hex::decode_to_slice(&agent.seed, &mut seed).map_err(damaged)?;
+    Ok(playback::play(&sandbox, Start { request, now: started.now, seed }, policy, entries).await)
+}

@@ -1,0 +1,150 @@
+//! One line of a cases file. An unknown key is an error, or a misspelt expectation would pass.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use proviso_policy::value::time;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::mocks::{Canned, Expected};
+use crate::{Outcome, Stage, Status};
+
+pub(crate) struct Case {
+    pub name: String,
+    pub(super) caller: BTreeMap<String, Json>,
+    pub(super) now: Option<Timestamp>,
+    pub(super) setup: Vec<String>,
+    pub(super) steps: Vec<Step>,
+    pub(super) assert: Vec<Assertion>,
+    pub(super) services: BTreeMap<String, Vec<Canned>>,
+    /// Every request that is not a GET, in order.
+    pub(super) sent: Option<Vec<Expected>>,
+}
+
+pub(super) enum Step {
+    Gate(AtGate),
+    Run(RunAgent),
+    Sql(Change),
+}
+
+/// What the rest of the world does between two steps.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    pub sql: String,
+}
+
+/// A proposal, or a person's word on the case's nth one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AtGate {
+    pub action: Option<String>,
+    pub approve: Option<usize>,
+    pub deny: Option<usize>,
+    /// Kept as text, so that the gate sees exactly what was written.
+    pub args: Option<Box<RawValue>>,
+    pub expect: Outcome,
+    pub stage: Option<Stage>,
+    /// The id of the first check that blocks.
+    pub check: Option<String>,
+    pub reason: Option<String>,
+    pub result: Option<Json>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RunAgent {
+    pub input: String,
+    pub expect: Vec<Outcome>,
+    pub status: Option<Status>,
+    pub output: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Assertion {
+    pub sql: String,
+    pub rows: Vec<Vec<Json>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a case, as an object")]
+struct Written<'a> {
+    name: Option<String>,
+    #[serde(default)]
+    caller: BTreeMap<String, Json>,
+    now: Option<String>,
+    setup: Option<Setup>,
+    #[serde(borrow)]
+    steps: Vec<&'a RawValue>,
+    #[serde(default)]
+    assert: Vec<Assertion>,
+    #[serde(default)]
+    services: BTreeMap<String, Vec<Canned>>,
+    sent: Option<Vec<Expected>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`setup` must be SQL in a string, or a list of such strings")]
+enum Setup {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Case {
+    pub(super) fn parse(line: &str, number: usize) -> Result<Self, String> {
+        let Written { name, caller, now, setup, steps, assert, services, sent } = parse(line)?;
+        if steps.is_empty() && assert.is_empty() {
+            return Err("the case has no step and no assertion, so it cannot fail".to_owned());
+        }
+        let steps = steps.iter().zip(1..).map(|(step, number)| {
+            Step::parse(step.get()).map_err(|why| format!("step {number}: {why}"))
+        });
+        Ok(Self {
+            name: name.unwrap_or_else(|| format!("line {number}")),
+            caller,
+            now: now
+                .map(|now| {
+                    time::timestamp(&now)
+                        .ok_or("`now` must be a timestamp such as 2025-01-31T09:00:00Z")
+                })
+                .transpose()?,
+            setup: match setup {
+                Some(Setup::One(sql)) => vec![sql],
+                Some(Setup::Many(sql)) => sql,
+                None => Vec::new(),
+            },
+            steps: steps.collect::<Result<_, _>>()?,
+            assert,
+            services,
+            sent,
+        })
+    }
+}
+
+impl Step {
+    fn parse(text: &str) -> Result<Self, String> {
+        match parse::<BTreeMap<String, &RawValue>>(text)? {
+            keys if keys.contains_key("input") => parse(text).map(Self::Run),
+            keys if keys.contains_key("sql") => parse(text).map(Self::Sql),
+            keys => match (
+                parse(text)?,
+                ["action", "approve", "deny"].iter().filter(|key| keys.contains_key(**key)).count(),
+            ) {
+                (step, 1) => Ok(Self::Gate(step)),
+                _ => {
+                    Err("a step needs one of `action`, `approve`, `deny`, `input` and `sql`"
+                        .to_owned())
+                }
+            },
+        }
+    }
+}
+
+/// serde_json counts lines from the start of `text`, which would contradict the file's.
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    serde_json::from_str(text)
+        .map_err(|error| error.to_string().replace(" at line 1 column ", " at column "))
+}

@@ -1,0 +1,87 @@
+//! Comparing what a case expects with what happened.
+
+use std::fmt::Display;
+
+use proviso_policy::value::{Decimal, Value, to_json_text};
+use serde_json::Value as Json;
+
+use super::case::{AtGate, RunAgent};
+use crate::{Proposal, Run, Status};
+
+pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
+    if found.outcome != step.expect {
+        let reason = found.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        return vec![format!("expected {}, but it was {}{reason}", step.expect, found.outcome)];
+    }
+    let blocker = found.checks.iter().find(|check| check.status.blocks()).map(|check| &check.id);
+    let failures = [
+        differs("stage", step.stage.as_ref(), found.stage.as_ref(), PartialEq::eq),
+        differs("check", step.check.as_ref(), blocker, PartialEq::eq),
+        differs("reason", step.reason.as_ref(), found.reason.as_ref(), |part, whole| {
+            whole.contains(part)
+        }),
+        differs("result", step.result.as_ref(), found.result.as_ref(), PartialEq::eq),
+    ];
+    failures.into_iter().flatten().collect()
+}
+
+pub(super) fn run(step: &RunAgent, run: &Run) -> Vec<String> {
+    let status = step.status.unwrap_or(Status::Ok);
+    if run.status != status {
+        return vec![format!(
+            "expected status {status}, but it was {} ({})",
+            run.status,
+            run.error.as_deref().unwrap_or("no error")
+        )];
+    }
+    let outcomes: Vec<_> = run.proposals.iter().map(|proposal| proposal.outcome).collect();
+    let failures = [
+        differs(
+            "outcomes",
+            Some(&to_json_text(&step.expect)),
+            Some(&to_json_text(&outcomes)),
+            PartialEq::eq,
+        ),
+        differs(
+            "output",
+            step.output.as_ref(),
+            run.output.as_ref().or(run.error.as_ref()),
+            |part, whole| whole.contains(part),
+        ),
+    ];
+    failures.into_iter().flatten().collect()
+}
+
+fn differs<T: Display>(
+    what: &str,
+    expected: Option<&T>,
+    found: Option<&T>,
+    agree: impl Fn(&T, &T) -> bool,
+) -> Option<String> {
+    match (expected?, found) {
+        (expected, Some(found)) if agree(expected, found) => None,
+        (expected, Some(found)) => {
+            Some(format!("expected {what} `{expected}`, but it was `{found}`"))
+        }
+        (expected, None) => Some(format!("expected {what} `{expected}`, but there was none")),
+    }
+}
+
+pub(super) fn rows(expected: &[Vec<Json>], found: &[Vec<Value>]) -> Option<String> {
+    let same_row = |(expected, found): (&Vec<Json>, &Vec<Value>)| {
+        expected.len() == found.len() && expected.iter().zip(found).all(same_cell)
+    };
+    let same = expected.len() == found.len() && expected.iter().zip(found).all(same_row);
+    (!same)
+        .then(|| format!("expected {}, but found {}", to_json_text(expected), to_json_text(found)))
+}
+
+/// Numbers compare by value, since SQLite keeps 50.00 as 50, and true as 1.
+fn same_cell((expected, found): (&Json, &Value)) -> bool {
+    match (expected, found.as_decimal()) {
+        (Json::Bool(flag), Some(number)) => number == i64::from(*flag).into(),
+        (Json::String(digits), Some(number)) => digits.parse::<Decimal>() == Ok(number),
+        (Json::Number(digits), Some(number)) => digits.to_string().parse::<Decimal>() == Ok(number),
+        _ => *expected == found.to_json(),
+    }
+}

@@ -1,0 +1,108 @@
+//! An agent's or a reviewer's component: finding it, vetting it and compiling it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use proviso_policy::Settings;
+use proviso_sandbox::{Binary, Limits, Sandbox, World};
+use tokio::sync::OnceCell;
+
+use super::thread::off_runtime;
+use crate::{Error, ErrorKind, files};
+
+/// Stands in the place of a path, for the agent that is part of the host.
+pub(crate) const BUILTIN_CHAT: &str = "builtin:chat";
+
+/// It is compiled when it is first run, since `apply` needs no agent.
+pub(crate) struct Component {
+    pub path: Option<PathBuf>,
+    pin: Option<String>,
+    world: World,
+    pub wasi: bool,
+    limits: Limits,
+    sandbox: OnceCell<Arc<Sandbox>>,
+}
+
+impl Component {
+    pub fn new(
+        world: World,
+        path: Option<PathBuf>,
+        pin: Option<String>,
+        settings: &Settings,
+    ) -> Self {
+        let limits = &settings.limits;
+        let limits = Limits {
+            fuel: limits.fuel,
+            time: limits.time,
+            memory: limits.memory,
+            reads: limits.reads,
+            log: limits.log,
+            message: limits.message,
+            concurrency: limits.concurrency,
+        };
+        Self { path, pin, world, wasi: settings.agent.wasi, limits, sandbox: OnceCell::new() }
+    }
+
+    /// The same file, under the limits of another manifest and with no pin.
+    pub fn under(self, settings: &Settings) -> Self {
+        Self::new(self.world, self.path, None, settings)
+    }
+
+    /// Whether there is something to load. A policy is often written before its agent is built.
+    pub fn exists(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path == BUILTIN_CHAT || path.exists())
+    }
+
+    pub async fn sandbox(self: &Arc<Self>) -> Result<Arc<Sandbox>, Error> {
+        let agent = self.clone();
+        let load = move || {
+            let sandbox = Sandbox::load(&agent.binary()?, agent.world, agent.wasi, agent.limits);
+            sandbox.map(Arc::new).map_err(|why| agent.refusal(&why))
+        };
+        self.sandbox.get_or_try_init(|| off_runtime(load)).await.cloned()
+    }
+
+    pub fn binary(&self) -> Result<Binary, Error> {
+        let Some(path) = &self.path else {
+            return Err(Error::new(
+                ErrorKind::Agent,
+                "there is no agent to run: set `component` under [agent], or pass --agent",
+            ));
+        };
+        let binary = read_binary(path)?;
+        match &self.pin {
+            Some(pin) if *pin != binary.sha256 => Err(self.refusal(&format!(
+                "its SHA-256 is {}, and the manifest pins {pin}",
+                binary.sha256
+            ))),
+            _ => Ok(binary),
+        }
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        refusal(self.path.as_deref().unwrap_or(Path::new("the agent")), why)
+    }
+}
+
+pub(crate) fn read_binary(path: &Path) -> Result<Binary, Error> {
+    let bytes = match path == BUILTIN_CHAT {
+        true => include_bytes!("../../builtin/chat.wasm").to_vec(),
+        false => files::read_bytes(path, Binary::MAX_BYTES).map_err(|why| {
+            let help = if path.exists() { "" } else { "; `proviso build` makes a component" };
+            Error::new(ErrorKind::Agent, why + help)
+        })?,
+    };
+    Binary::read(bytes).map_err(|why| refusal(path, &why))
+}
+
+/// In one line, whatever the engine had to say.
+fn refusal(path: &Path, why: &str) -> Error {
+    Error::new(
+        ErrorKind::Agent,
+        format!(
+            "cannot use {}: {}",
+            path.display(),
+            why.split_whitespace().collect::<Vec<_>>().join(" ")
+        ),
+    )
+}
