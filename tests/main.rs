@@ -32,4 +32,5 @@ mod reviewers;
 mod server;
 mod services;
 mod support;
+mod times;
 mod triage;

@@ -19,6 +19,7 @@ mod sql;
 mod sql_scope;
 mod sql_targets;
 mod sql_tokens;
+mod times_in_sql;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

@@ -7,9 +7,9 @@ use super::document::{Item, Node};
 use super::names::Names;
 use super::sql_targets::Target;
 use super::sql_tokens::{Token, canonical, tokenize};
-use super::{Result, decimals_in_sql, sql_scope, sql_targets};
+use super::{Result, decimals_in_sql, sql_scope, sql_targets, times_in_sql};
 use crate::expr::{Form, Piece, Problem, split_template};
-use crate::value::{Access, Column, SqlProblem, Statement, Stored, Text, Type, suggest};
+use crate::value::{Access, Column, Described, SqlProblem, Statement, Stored, Text, Type, suggest};
 use crate::{Param, Sql};
 
 impl Names<'_, '_> {
@@ -93,6 +93,10 @@ impl Names<'_, '_> {
             Form::Field(of, field) if of.to_string() == "caller" => Some(format!("caller.{field}")),
             _ => None,
         });
+        let text = match described.has_decimals {
+            true => text,
+            false => self.with_exact_times(node, &text, &described, &params, access)?,
+        };
         let row = Type::record(columns.iter().map(|(name, stored)| (name.clone(), stored.ty())));
         let (names, columns) = columns.into_iter().unzip();
         let statement = Statement { text, params: types, names: Arc::new(names), columns };
@@ -100,6 +104,31 @@ impl Names<'_, '_> {
             Sql { statement, params, footprint: described.footprint, canonical, caller_filter },
             row,
         ))
+    }
+
+    fn with_exact_times(
+        &mut self,
+        node: &Node,
+        text: &str,
+        described: &Described,
+        params: &[Param],
+        access: Access,
+    ) -> Result<String> {
+        let exact = times_in_sql::exact(text, &tokenize(text), described, params)
+            .map_err(|problem| node.problem(problem))?;
+        if exact != text {
+            let again = (self.loader.describe)(&exact, &[], access).map_err(|problem| {
+                node.error(format!("cannot compare its times exactly: {}", problem.message))
+                    .help("fetch the rows, and compare in an expression".to_owned())
+            })?;
+            // SQLite names a computed column by its text, which is no longer the same.
+            let mut columns = described.columns.iter().zip(&again.columns);
+            if let Some((column, _)) = columns.find(|(old, new)| old.name != new.name) {
+                let error = node.error(format!("column `{}` needs a name", column.name));
+                return Err(error.help("give it one with `AS`".to_owned()));
+            }
+        }
+        Ok(exact)
     }
 }
 

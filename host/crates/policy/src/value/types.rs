@@ -77,6 +77,15 @@ impl Type {
         })
     }
 
+    /// Whether it is `part`, or has that among its items or fields.
+    pub fn contains(&self, part: &Type) -> bool {
+        match self {
+            Self::List(item) => item.contains(part),
+            Self::Record(fields) => fields.iter().any(|(_, ty)| ty.contains(part)),
+            _ => self == part,
+        }
+    }
+
     pub fn field(&self, name: &str) -> Option<&Type> {
         let Self::Record(fields) = self else { return None };
         fields.iter().find_map(|(field, ty)| (&**field == name).then_some(ty))
