@@ -13,6 +13,7 @@ mod crash;
 mod crates;
 mod dry_run;
 mod filing;
+mod formats;
 mod gate;
 mod holds;
 mod hostile;

@@ -47,7 +47,7 @@ fn assert_refused(cases: &[(&str, &str, &str, &str)]) {
 #[test]
 fn keys_and_types() {
     assert_refused(&[
-        ("format = 1", "format = 2", "2", "reads format 1 only"),
+        ("format = 2", "format = 3", "3", "reads formats 1 and 2 only"),
         ("[caller]", "[caler]", "caler", "did you mean `caller`?"),
         (
             "require = \"order != null\"",

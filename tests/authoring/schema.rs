@@ -22,6 +22,7 @@ const TABLES: &[(&str, &str)] = &[
     ("queries.a.?", "/definitions/query"),
     ("reports.a.?", "/definitions/report"),
     ("actions.a.?", "/definitions/action"),
+    ("actions.a.once_per.?", "/definitions/action/properties/once_per/anyOf/1"),
     ("facts.a.?", "/definitions/fact"),
     ("checks.a.?", "/definitions/check"),
     ("budgets.a.?", "/definitions/budget"),

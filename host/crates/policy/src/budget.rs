@@ -14,6 +14,8 @@ pub struct Budget {
     pub id: Text,
     /// The action that it belongs to. A shared budget has none: every action that uses it draws on it.
     pub owner: Option<Text>,
+    /// Whether other agents on the database draw on it too.
+    pub shared: bool,
     pub per: Option<Expr>,
     /// None counts proposals.
     pub sum: Option<Expr>,

@@ -72,6 +72,8 @@ pub struct Action {
     pub budgets: Vec<Budget>,
     /// A business key: two proposals with the same value are one.
     pub once_per: Option<Expr>,
+    /// Whether the proposals of other agents on the database count for `once_per`.
+    pub shares_once: bool,
     pub hold_if: Option<Expr>,
     /// How long a hold waits for a person.
     pub hold_for: Duration,

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::value::RawValue;
 
 use crate::expr::EvalError;
 use crate::value::{Body, Outgoing, Text, Value, to_json_text};
@@ -18,7 +19,11 @@ pub struct Request {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Encoding {
-    Json,
+    /// A flag is set only if the body has something for it to change.
+    Json {
+        omits_absent: bool,
+        decimals_as_numbers: bool,
+    },
     Form,
 }
 
@@ -28,6 +33,8 @@ pub enum Shape {
     Constant(Value),
     /// A string that is one `${…}`, whose value keeps its type.
     Whole(Expr),
+    /// The same, of an arg that may not have been given, in whole or in part.
+    Optional(Expr),
     Text(Template),
     List(Vec<Shape>),
     Table(Vec<(Text, Shape)>),
@@ -54,6 +61,15 @@ impl Request {
         format!("{} {} {}", self.service, self.method, path.collect::<String>())
     }
 
+    /// How its body is written, where the template does not show that.
+    pub(crate) fn body_notes(&self) -> Vec<&'static str> {
+        let Some((Encoding::Json { omits_absent, decimals_as_numbers }, _)) = self.body else {
+            return Vec::new();
+        };
+        let absent = omits_absent.then_some("absent args left out");
+        absent.into_iter().chain(decimals_as_numbers.then_some("decimals as numbers")).collect()
+    }
+
     pub(crate) fn build(&self, fill: Fill<'_>) -> Result<Outgoing, EvalError> {
         let (path, body) = self.build_with(fill, |expr, text| match text {
             // These would change which resource is meant, however they are encoded.
@@ -63,7 +79,10 @@ impl Request {
             _ => Ok(utf8_percent_encode(text, RESERVED).to_string()),
         })?;
         let body = body.map(|(encoding, value)| match encoding {
-            Encoding::Json => Body::Json(to_json_text(&value)),
+            Encoding::Json { decimals_as_numbers: true, .. } => {
+                Body::Json(to_json_text(&with_numbers(&value)))
+            }
+            Encoding::Json { .. } => Body::Json(to_json_text(&value)),
             Encoding::Form => {
                 let mut form = form_urlencoded::Serializer::new(String::new());
                 flatten("", &value, &mut form);
@@ -84,10 +103,10 @@ impl Request {
         encode: Encode,
     ) -> Result<(String, Option<(Encoding, Value)>), EvalError> {
         let path = join(&self.path, fill, encode)?;
-        let body = self
-            .body
-            .as_ref()
-            .map(|(encoding, shape)| shape.value(fill).map(|value| (*encoding, value)));
+        let body = self.body.as_ref().map(|(encoding, shape)| {
+            let omits_absent = matches!(encoding, Encoding::Json { omits_absent: true, .. });
+            shape.value(fill, omits_absent).map(|value| (*encoding, value))
+        });
         Ok((path, body.transpose()?))
     }
 }
@@ -101,10 +120,11 @@ impl fmt::Display for Request {
             });
         f.write_str(&self.route())?;
         match written.map_err(|_| fmt::Error)?.1 {
-            Some((Encoding::Json, body)) => write!(f, " json {}", to_json_text(&body)),
-            Some((Encoding::Form, body)) => write!(f, " form {}", to_json_text(&body)),
-            None => Ok(()),
+            Some((Encoding::Json { .. }, body)) => write!(f, " json {}", to_json_text(&body))?,
+            Some((Encoding::Form, body)) => write!(f, " form {}", to_json_text(&body))?,
+            None => {}
         }
+        self.body_notes().iter().try_for_each(|note| write!(f, "; {note}"))
     }
 }
 
@@ -112,25 +132,69 @@ impl Shape {
     fn exprs(&self) -> Vec<&Expr> {
         match self {
             Self::Constant(_) => Vec::new(),
-            Self::Whole(expr) => vec![expr],
+            Self::Whole(expr) | Self::Optional(expr) => vec![expr],
             Self::Text(template) => template.holes().collect(),
             Self::List(items) => items.iter().flat_map(Self::exprs).collect(),
             Self::Table(fields) => fields.iter().flat_map(|(_, shape)| shape.exprs()).collect(),
         }
     }
 
-    fn value(&self, fill: Fill<'_>) -> Result<Value, EvalError> {
+    /// Whether it or any part of it passes the test.
+    pub(crate) fn has(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        match self {
+            Self::List(items) => items.iter().any(|item| item.has(test)),
+            Self::Table(fields) => fields.iter().any(|(_, shape)| shape.has(test)),
+            _ => test(self),
+        }
+    }
+
+    fn value(&self, fill: Fill<'_>, omits_absent: bool) -> Result<Value, EvalError> {
         match self {
             Self::Constant(value) => Ok(value.clone()),
-            Self::Whole(expr) => fill(expr),
+            Self::Optional(expr) if omits_absent => match fill(expr) {
+                // A field of an arg that was not given, or `string` of one.
+                Err(EvalError::Null(_)) => Ok(Value::Null),
+                value => value.map(|value| without_nulls(&value)),
+            },
+            Self::Whole(expr) | Self::Optional(expr) => fill(expr),
             Self::Text(text) => join(text, fill, |_, text| Ok(text.to_owned())).map(Value::from),
-            Self::List(items) => items.iter().map(|item| item.value(fill)).collect(),
-            Self::Table(fields) => fields
-                .iter()
-                .map(|(name, shape)| Ok((name.clone(), shape.value(fill)?)))
-                .collect::<Result<_, _>>()
-                .map(Value::Record),
+            Self::List(items) => items.iter().map(|item| item.value(fill, omits_absent)).collect(),
+            Self::Table(fields) => {
+                let mut kept = Vec::new();
+                for (name, shape) in fields {
+                    match (shape, shape.value(fill, omits_absent)?) {
+                        (Self::Optional(_), Value::Null) if omits_absent => {}
+                        (_, value) => kept.push((name.clone(), value)),
+                    }
+                }
+                Ok(Value::record(kept))
+            }
         }
+    }
+}
+
+/// A list keeps its nulls, since leaving one out would move the items after it.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::List(items) => items.iter().map(without_nulls).collect(),
+        Value::Record(record) => {
+            let given = record.iter().filter(|(_, value)| !value.is_null());
+            Value::record(given.map(|(name, value)| (name.clone(), without_nulls(value))))
+        }
+        other => other.clone(),
+    }
+}
+
+/// Each decimal as JSON text of its own digits, so that no float comes between.
+fn with_numbers(value: &Value) -> Value {
+    match value {
+        Value::Decimal(number) => RawValue::from_string(number.to_string())
+            .map_or_else(|_| value.clone(), |digits| Value::Json(digits.into())),
+        Value::List(items) => items.iter().map(with_numbers).collect(),
+        Value::Record(record) => {
+            Value::record(record.iter().map(|(name, value)| (name.clone(), with_numbers(value))))
+        }
+        other => other.clone(),
     }
 }
 

@@ -64,6 +64,21 @@ impl Schema {
         }
     }
 
+    /// Each part that is optional, itself included. `path` is what to call it.
+    pub(crate) fn optional_paths(&self, path: &str) -> Vec<String> {
+        let mut paths = Vec::from_iter(self.optional.then(|| path.to_owned()));
+        match &self.kind {
+            Kind::List { of, .. } => paths.extend(of.optional_paths(&format!("{path}[]"))),
+            Kind::Object(fields) => paths.extend(
+                fields
+                    .iter()
+                    .flat_map(|(name, field)| field.optional_paths(&format!("{path}.{name}"))),
+            ),
+            _ => {}
+        }
+        paths
+    }
+
     /// Reads JSON text. `path` is what to call the value in an error.
     pub fn read(&self, path: &str, text: &str) -> Result<Value> {
         let json = Json::parse(text).map_err(|error| match error.is_data() {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::diagnostic::Span;
-use super::document::{Node, identifier};
+use super::document::{Item, Node, identifier};
+use super::format::SHARED_ONCE;
 use super::names::Names;
 use super::{Loader, Result, args};
 use crate::value::{Access, Text, Type, suggest};
-use crate::{Action, Call, Effect, Query};
+use crate::{Action, Call, Effect, Expr, Query};
 
 const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
 
@@ -37,7 +38,7 @@ impl<'a> Loader<'a> {
         let mut names = Names::new(self, node, &args);
         let checks = names.checks()?;
         let budgets = names.budgets(&checks)?;
-        let once_per = node.read("once_per", |key| names.expr(key, None))?;
+        let (once_per, shares_once) = node.read("once_per", |key| names.once_per(key))?.unzip();
         let hold_if = node.read("hold_if", |test| names.typed(test, None, &Type::Bool))?;
         let (effects, calls) = names.effects()?;
         let result = node.read("result", |result| names.late_expr(result, None))?;
@@ -47,6 +48,7 @@ impl<'a> Loader<'a> {
             args,
             budgets,
             once_per,
+            shares_once: shares_once.unwrap_or(false),
             hold_if,
             hold_for: node.read("hold_for", Node::duration)?.unwrap_or(HOLD_FOR),
             review,
@@ -67,6 +69,16 @@ impl<'a> Loader<'a> {
 }
 
 impl Names<'_, '_> {
+    /// An expression, or a table of it and `shared`.
+    fn once_per(&mut self, node: &Node) -> Result<(Expr, bool)> {
+        let key = match node.item {
+            Item::Table(_) => node.only(&["key", "shared"])?.need("key")?,
+            _ => node,
+        };
+        let shared = self.loader.chooses_as_format_1(&SHARED_ONCE, &[node], Some(node))?;
+        Ok((self.expr(key, None)?, shared))
+    }
+
     fn effects(&mut self) -> Result<(Vec<Effect>, Vec<Call>)> {
         let (mut effects, mut calls, mut named) = (Vec::new(), Vec::new(), Vec::new());
         for entry in self.owner.list("effects")? {

@@ -2,11 +2,12 @@
 
 use super::Result;
 use super::document::{Node, identifier};
+use super::format::SHARED_BUDGET;
 use super::names::{Names, mistyped};
 use crate::value::{Decimal, Type};
 use crate::{Budget, Check, Window};
 
-pub(super) const KEYS: &[&str] = &["id", "per", "sum", "max", "window", "when", "reason"];
+pub(super) const KEYS: &[&str] = &["id", "per", "sum", "max", "window", "when", "reason", "shared"];
 
 impl Names<'_, '_> {
     /// Those of `use`, then the action's own. Their verdicts follow those of `checks`.
@@ -53,9 +54,12 @@ impl Names<'_, '_> {
             .syntax
             .constant(&self.loader.consts.0)
             .and_then(|value| value.as_decimal());
+        // No other agent can draw on the budget of one run.
+        let at_risk = (window.string()? != "run").then_some(id.unwrap_or(node));
         Ok(Budget {
             id: id.map_or_else(|| node.name(), |id| identifier(id.string()?, &id.span))?,
             owner: None,
+            shared: self.loader.chooses_as_format_1(&SHARED_BUDGET, &[node], at_risk)?,
             per: node.read("per", |per| self.expr(per, None))?,
             sum: node.read("sum", |sum| match self.expr(sum, None)? {
                 expr if expr.ty.is_number() => Ok(expr),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::document::{Item, Node};
 use super::names::{Names, mistyped};
-use super::{Result, args, outside};
-use crate::value::{Access, Text, Type, Value, suggest};
-use crate::{Call, Effect, Encoding, Form, Part, Repeat, Request, Shape, Syntax, Template};
+use super::{Result, outside};
+use crate::value::{Access, Text, Type, suggest};
+use crate::{Call, Effect, Form, Part, Repeat, Request, Syntax, Template};
 
 /// Those of a SQL effect alone come first.
 pub(super) const ANY_EFFECT_KEYS: &[&str] = &[
@@ -21,9 +21,12 @@ pub(super) const ANY_EFFECT_KEYS: &[&str] = &[
     "path",
     "json",
     "form",
+    "json_absent",
+    "json_decimals",
     "idempotency_header",
     "retry_for",
     "returns",
+    "missing_fields",
     "success_if",
     "retry_if",
     "on_success",
@@ -45,17 +48,15 @@ impl Names<'_, '_> {
                 .error(format!("`{name}` is not a method of an effect"))
                 .help(suggest(&name, METHODS))
         })?;
-        let request = self.request(node, method, node.need("path")?, item)?;
+        let mut request = self.request(node, method, node.need("path")?, item)?;
+        request.body = self.body(node, repeat.each.as_ref().map(|each| &each.syntax), item)?;
         let service = self.loader.defined("services", node.need("service")?)?;
         let inherited = |key| node.get(key).or(service.get(key));
 
-        let returns = node.read("returns", |returns| args::schema(returns, &self.loader.types))?;
-        let returns = match (returns, node.get("name")) {
-            (None, Some(name)) => {
-                return Err(name.error("a `name` binds the body, so it needs `returns`"));
-            }
-            (returns, _) => returns.map_or(Type::Null, |schema| schema.ty()),
-        };
+        if let (None, Some(name)) = (node.get("returns"), node.get("name")) {
+            return Err(name.error("a `name` binds the body, so it needs `returns`"));
+        }
+        let returns = self.returns(node)?;
         let tests = ["success_if", "retry_if"].map(|key| node.get(key).and_then(parsed));
         let mut headers: Vec<_> =
             tests.iter().flatten().flat_map(|test| fields_read(test, "response.headers")).collect();
@@ -64,7 +65,7 @@ impl Names<'_, '_> {
         let response = Type::record([
             ("status", Type::Int),
             ("headers", Type::record(headers.iter().map(|name| (name.clone(), Type::String)))),
-            ("body", returns.clone()),
+            ("body", returns.ty.clone()),
         ]);
         let response = self.declare_late("response".into(), &node.span, response)?;
         let mut test = |key| {
@@ -89,13 +90,14 @@ impl Names<'_, '_> {
             repeat,
             request,
             response,
-            returns: crate::Returns { ty: returns },
+            returns,
             headers,
         };
         self.retire(response);
         Ok(call)
     }
 
+    /// With no body.
     pub(super) fn request(
         &mut self,
         node: &Node,
@@ -104,41 +106,9 @@ impl Names<'_, '_> {
         item: Option<&Type>,
     ) -> Result<Request> {
         let service = self.loader.defined("services", node.need("service")?)?.key.clone();
-        let body = match node.get("json").or(node.get("form")) {
-            Some(_) => match node.one_of(&["json", "form"])? {
-                json if &*json.key == "json" => Some((Encoding::Json, self.shape(json, item)?)),
-                form => {
-                    Some((Encoding::Form, form.entries().and_then(|_| self.shape(form, item))?))
-                }
-            },
-            None => None,
-        };
         let template = self.template(path, item)?;
         vet_path(&template).map_err(|why| path.error(why))?;
-        Ok(Request { service, method, path: template, body })
-    }
-
-    fn shape(&mut self, node: &Node, item: Option<&Type>) -> Result<Shape> {
-        Ok(match &node.item {
-            Item::Scalar(Value::String(_)) => {
-                let Template(mut parts) = self.template(node, item)?;
-                parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
-                match <[Part; 1]>::try_from(parts) {
-                    Ok([Part::Hole(expr)]) => Shape::Whole(expr),
-                    Ok(parts) => Shape::Text(Template(parts.into())),
-                    Err(parts) => Shape::Text(Template(parts)),
-                }
-            }
-            Item::Scalar(value) => Shape::Constant(value.clone()),
-            Item::Array(items) => {
-                Shape::List(items.iter().map(|node| self.shape(node, item)).collect::<Result<_>>()?)
-            }
-            Item::Table(fields) => {
-                let fields =
-                    fields.values().map(|node| Ok((node.key.clone(), self.shape(node, item)?)));
-                Shape::Table(fields.collect::<Result<_>>()?)
-            }
-        })
+        Ok(Request { service, method, path: template, body: None })
     }
 
     /// A statement, a table with `sql` and `rows`, or a list of either.

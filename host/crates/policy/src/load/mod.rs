@@ -3,11 +3,13 @@
 
 mod action;
 mod args;
+mod bodies;
 mod budgets;
 mod calls;
 mod decimals_in_sql;
 mod diagnostic;
 mod document;
+mod format;
 mod include;
 mod names;
 mod outside;
@@ -29,6 +31,7 @@ use indexmap::IndexMap;
 pub use self::diagnostic::Diagnostic;
 use self::diagnostic::File;
 use self::document::Node;
+use self::format::Format;
 use super::{Policy, Report, Schema, Settings};
 use crate::value::{
     Access, Described, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
@@ -39,8 +42,6 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// Asks the database about a statement, without running it.
 pub type Describe<'a> =
     &'a mut dyn FnMut(&str, &[Type], Access) -> std::result::Result<Described, SqlProblem>;
-
-const FORMAT: u32 = 1;
 
 /// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
 const SHARED: [(&str, &[&str]); 4] = [
@@ -70,6 +71,7 @@ const SETTINGS: &[&str] = &[
 /// A manifest whose syntax and settings are sound.
 pub struct Manifest {
     root: Node,
+    format: Format,
     text: String,
     pub settings: Settings,
 }
@@ -77,6 +79,7 @@ pub struct Manifest {
 /// What the loading of every query and action has in common.
 struct Loader<'a> {
     root: &'a Node,
+    format: Format,
     describe: Describe<'a>,
     types: args::Named,
     caller: Schema,
@@ -84,6 +87,7 @@ struct Loader<'a> {
     consts: (Value, Type),
     /// The shared definitions that something has used, by table and name.
     used: HashSet<(&'static str, Text)>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Manifest {
@@ -91,20 +95,16 @@ impl Manifest {
     pub fn parse(path: &str, text: String, read: include::Read<'_>) -> Result<Self> {
         let mut texts = BTreeMap::from([("proviso.toml".to_owned(), text.clone())]);
         let mut root = Node::parse(File { path: path.to_owned(), text })?;
-        let format = root
-            .need("format")
-            .map_err(|missing| missing.help(format!("start the file with `format = {FORMAT}`")))?;
-        if format.count::<u32>()? != FORMAT {
-            return Err(format.error(format!("this version of Proviso reads format {FORMAT} only")));
-        }
+        let format = Format::of(&root)?;
         root.only(&[SETTINGS, DEFINITIONS].concat())?;
         include::merge(&mut root, read, &mut texts)?;
-        Ok(Self { settings: settings::settings(&root)?, root, text: to_json_text(&texts) })
+        Ok(Self { settings: settings::settings(&root)?, root, format, text: to_json_text(&texts) })
     }
 
     /// Reports the first error of each query and action, so that one pass finds several.
     pub fn check(self, describe: Describe<'_>) -> std::result::Result<Policy, Vec<Diagnostic>> {
-        let mut loader = Loader::new(&self.root, describe).map_err(|error| vec![error])?;
+        let mut loader =
+            Loader::new(&self.root, self.format, describe).map_err(|error| vec![error])?;
         let mut errors = Vec::new();
         let queries = loader.section("queries", Loader::query, &mut errors);
         let before = errors.len();
@@ -118,7 +118,8 @@ impl Manifest {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let warnings = loader.unused().map_err(|error| vec![error])?;
+        let mut warnings = loader.unused().map_err(|error| vec![error])?;
+        warnings.append(&mut loader.warnings);
         let Loader { caller, consts: (consts, _), reports, .. } = loader;
         let sealed = seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
         Ok(Policy {
@@ -137,7 +138,7 @@ impl Manifest {
 }
 
 impl<'a> Loader<'a> {
-    fn new(root: &'a Node, describe: Describe<'a>) -> Result<Self> {
+    fn new(root: &'a Node, format: Format, describe: Describe<'a>) -> Result<Self> {
         let consts =
             root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
         let consts =
@@ -146,12 +147,14 @@ impl<'a> Loader<'a> {
         let caller = args::fields(root, "caller", &types)?;
         Ok(Self {
             root,
+            format,
             describe,
             types,
             caller,
             consts,
             reports: IndexMap::new(),
             used: HashSet::new(),
+            warnings: Vec::new(),
         })
     }
 

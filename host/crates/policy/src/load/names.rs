@@ -14,6 +14,7 @@ pub(super) struct Names<'l, 'a> {
     pub loader: &'l mut Loader<'a>,
     /// The query or action.
     pub owner: &'a Node,
+    pub args: Schema,
     slots: Vec<(Text, Type)>,
     /// The facts loaded so far. One is loaded when it is first read, so each follows its inputs.
     pub facts: Vec<Fact>,
@@ -31,6 +32,7 @@ impl<'l, 'a> Names<'l, 'a> {
         Self {
             loader,
             owner,
+            args: args.clone(),
             slots,
             facts: Vec::new(),
             loading: Vec::new(),

@@ -5,13 +5,27 @@ use std::time::Duration;
 use super::Result;
 use super::diagnostic::Span;
 use super::document::{Item, Node};
+use super::format::{JSON_ABSENT, JSON_DECIMALS, MISSING_FIELDS};
 use super::settings::{setting, table};
 use crate::value::{Service, Setting};
 use crate::{Model, ModelSource, Tools};
 
 pub(super) fn service(node: &Node) -> Result<Service> {
-    node.only(&["url", "timeout", "headers", "max_response", "idempotency_header", "retry_for"])?;
-    // Its effects read these two, but a mistake should show even if it has none.
+    node.only(&[
+        "url",
+        "timeout",
+        "headers",
+        "max_response",
+        "idempotency_header",
+        "retry_for",
+        "json_absent",
+        "json_decimals",
+        "missing_fields",
+    ])?;
+    // Its facts and effects read these, but a mistake should show even if it has none.
+    for choice in [JSON_ABSENT, JSON_DECIMALS, MISSING_FIELDS] {
+        node.read(choice.key, |value| choice.read(value))?;
+    }
     node.read("retry_for", Node::duration)?;
     node.read("idempotency_header", |name| header_name(name.string()?, &name.span))?;
     endpoint(node, Duration::from_secs(10))

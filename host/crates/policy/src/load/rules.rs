@@ -7,7 +7,19 @@ use crate::value::{Access, Text, Type, suggest};
 use crate::{Check, Fact, Select, Source};
 
 pub(super) const FACT_KEYS: &[&str] = &[
-    "one", "many", "value", "report", "get", "service", "returns", "args", "types", "each", "when",
+    "one",
+    "many",
+    "value",
+    "report",
+    "get",
+    "service",
+    "returns",
+    "args",
+    "types",
+    "each",
+    "when",
+    "optional",
+    "missing_fields",
 ];
 pub(super) const CHECK_KEYS: &[&str] =
     &["id", "require", "reason", "rule", "sealed", "each", "when"];
@@ -97,15 +109,18 @@ impl<'a> Names<'_, 'a> {
         let (repeat, item) = self.repeat(node.only(FACT_KEYS)?)?;
         let (source, ty) = match node.one_of(&["one", "many", "value", "report", "get"])? {
             path if &*path.key == "get" => {
-                node.only(&["get", "service", "returns", "each", "when"])?;
-                let ty = super::args::schema(node.need("returns")?, &self.loader.types)?.ty();
-                (
-                    Source::Get(
-                        self.request(node, "GET", path, item.as_ref())?,
-                        crate::Returns { ty: ty.clone() },
-                    ),
-                    ty,
-                )
+                node.only(&[
+                    "get",
+                    "service",
+                    "returns",
+                    "optional",
+                    "missing_fields",
+                    "each",
+                    "when",
+                ])?;
+                let returns = node.need("returns").and_then(|_| self.returns(node))?;
+                let ty = returns.ty.clone();
+                (Source::Get(self.request(node, "GET", path, item.as_ref())?, returns), ty)
             }
             report if &*report.key == "report" => self.report_fact(
                 node.only(&["report", "args", "each", "when"])?,

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::{ModelSource, Policy};
+use crate::{ModelSource, Policy, Source};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Exit {
@@ -15,6 +15,9 @@ pub(super) struct Exit {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
     pub data: Vec<String>,
+    /// How its body is written, and what its answer has to have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<String>,
     /// Whether it is sent only for a proposal that has passed its checks.
     pub checked: bool,
 }
@@ -24,7 +27,13 @@ pub(super) const AGENT: &str = "the agent";
 pub(super) fn all(policy: &Policy) -> Vec<Exit> {
     let mut exits = Vec::new();
     for (name, action) in policy.menu() {
-        exits.extend(action.requests().map(|request| {
+        let gets = action.rules.facts.iter().filter_map(|fact| match &fact.source {
+            Source::Get(request, returns) => Some((request, returns)),
+            _ => None,
+        });
+        let calls = action.calls.iter().map(|call| (&call.request, &call.returns));
+        exits.extend(gets.chain(calls).map(|(request, returns)| {
+            let body = request.body_notes().into_iter().map(str::to_owned);
             let data = request.exprs().into_iter().map(|expr| expr.syntax.to_string());
             Exit {
                 to: format!("service {}", request.service),
@@ -32,6 +41,7 @@ pub(super) fn all(policy: &Policy) -> Vec<Exit> {
                 by: name.to_string(),
                 request: Some(request.route()),
                 data: data.collect::<IndexSet<_>>().into_iter().collect(),
+                terms: body.chain(returns.notes()).collect(),
                 checked: request.method != "GET",
             }
         }));
@@ -45,6 +55,7 @@ pub(super) fn all(policy: &Policy) -> Vec<Exit> {
             url: service.url.to_string(),
             request: None,
             data: vec!["all that it is told or can read".to_owned()],
+            terms: Vec::new(),
             checked: by != AGENT,
             by,
         }));

@@ -6,7 +6,7 @@ use super::{Reach, exits, tables_read};
 use crate::value::{Service, Stored, Value, to_json_text};
 use crate::{
     Action, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Rules, Schema, Select,
-    Source, Sql,
+    Source, Sql, keys,
 };
 
 pub(super) const FORMAT: i64 = 1;
@@ -130,7 +130,7 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
                 ("at_most", reach.worst_case.lines().into()),
                 ("writes", set(reach.writes.keys())),
             ];
-            (name, table_of(summary.into_iter().chain(action(definition))))
+            (name, table_of(summary.into_iter().chain(action(definition, policy))))
         });
         entries.extend([
             ("limits", table_of(counts.map(|(name, count)| (name, number(Some(count)))))),
@@ -231,7 +231,7 @@ fn call(call: &Call, rules: &Rules) -> Vec<String> {
     lines
 }
 
-fn action(action: &Action) -> Vec<(&'static str, Toml)> {
+fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
     let calls = action.calls.iter().flat_map(|one| call(one, &action.rules));
     let effects = action.effects.iter().map(effect).chain(calls);
     // A new fact is harmless unless it is one of these, which send data before any check.
@@ -239,17 +239,25 @@ fn action(action: &Action) -> Vec<(&'static str, Toml)> {
     let budget_reasons =
         action.budgets.iter().flat_map(|budget| &budget.reason).flat_map(|reason| reason.holes());
     let tells = action.result.iter().chain(quoted(&action.rules)).chain(budget_reasons);
+    let once_agent = (!action.shares_once).then_some(&*policy.settings.agent.name);
+    let once_per =
+        action.once_per.as_ref().map(|key| format!("{}{}", key.syntax, of_agent(once_agent)));
     let mut entries = vec![
         ("effects", effects.collect::<Vec<_>>().into()),
         ("tells", set(tells.map(|expr| &expr.syntax))),
         ("gets", set(gets)),
-        ("once_per", text(action.once_per.as_ref().map(|key| &key.syntax))),
+        ("once_per", text(once_per)),
         ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
         ("review", table_of(action.review.iter().map(|name| (name, true.into())))),
         ("args", fields(&action.args)),
         (
             "budgets",
-            table_of(action.budgets.iter().map(|definition| (&definition.id, budget(definition)))),
+            table_of(
+                action
+                    .budgets
+                    .iter()
+                    .map(|definition| (&definition.id, budget(definition, policy))),
+            ),
         ),
     ];
     entries.extend(rules(&action.rules));
@@ -292,17 +300,23 @@ fn rules(rules: &Rules) -> [(&'static str, Toml); 3] {
     [("facts", table_of(facts)), ("checks", table_of(checks)), ("sealed", table_of(sealed))]
 }
 
-fn budget(budget: &Budget) -> Toml {
+/// With the agent's name, since a new name starts its budgets and keys afresh.
+fn of_agent(agent: Option<&str>) -> String {
+    agent.map(|name| format!(", for agent {name}")).unwrap_or_default()
+}
+
+fn budget(budget: &Budget, policy: &Policy) -> Toml {
     let clause = |word: &str, expr: &Option<Expr>| {
         expr.as_ref().map(|expr| format!(" {word} {}", expr.syntax)).unwrap_or_default()
     };
     let what = budget.sum.as_ref().map_or("proposals".to_owned(), |sum| sum.syntax.to_string());
     let shared = if budget.owner.is_none() { ", shared" } else { "" };
     let counts = format!(
-        "{what} {}{}{}{shared}",
+        "{what} {}{}{}{shared}{}",
         budget.window,
         clause("per", &budget.per),
-        clause("when", &budget.when)
+        clause("when", &budget.when),
+        of_agent(keys::budget_agent(policy, budget))
     );
     table_of([("counts", counts.into()), ("max", number(Some(budget.max)))])
 }

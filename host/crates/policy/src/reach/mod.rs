@@ -18,7 +18,7 @@ pub use self::component::{Component, Import, ImportClass};
 use self::exits::Exit;
 use self::influence::Influence;
 use self::worst_case::WorstCase;
-use crate::{Action, Policy, Query, Rules, Sql};
+use crate::{Action, Policy, Query, Rules, Sql, Window};
 
 /// What an agent can read, propose and at worst spend.
 #[derive(Debug, Serialize)]
@@ -80,6 +80,9 @@ struct ActionReach {
     services: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     once_per: Option<String>,
+    /// What other agents on the database count towards too: `once_per`, and budgets by id.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shared: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold_if: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -214,8 +217,12 @@ impl ActionReach {
             crate::Source::Report(_, report, _) => Some(&report.rules),
             _ => None,
         });
+        let budgets =
+            action.budgets.iter().filter(|budget| budget.shared && budget.window != Window::Run);
+        let once = action.shares_once.then(|| "once_per".to_owned());
         Self {
             name: name.to_owned(),
+            shared: once.into_iter().chain(budgets.map(|budget| budget.id.to_string())).collect(),
             checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
             writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
             services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),

@@ -24,11 +24,12 @@ impl fmt::Display for Reach {
             "  to the caller, in the agent's answer{}",
             if grants.exits.is_empty() { ", and nowhere else" } else { "" }
         )?;
-        grants.exits.iter().try_for_each(|Exit { to, url, by, request, data, checked }| {
+        grants.exits.iter().try_for_each(|Exit { to, url, by, request, data, terms, checked }| {
             let when = if *checked { "once the checks pass" } else { "with NO check first" };
             writeln!(f, "  to {to} ({url}), by {by}, {when}")?;
             request.iter().try_for_each(|request| writeln!(f, "    request   {request}"))?;
-            field(f, "    data      ", data)
+            field(f, "    data      ", data)?;
+            terms.iter().try_for_each(|term| writeln!(f, "    with      {term}"))
         })
     }
 }
@@ -122,6 +123,9 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
         writeln!(f, "  {}", action.name)?;
         field(f, "    checks    ", &action.checks)?;
         action.once_per.iter().try_for_each(|key| writeln!(f, "    once per  {key}"))?;
+        if !action.shared.is_empty() {
+            writeln!(f, "    shares    {} with other agents", list(&action.shared))?;
+        }
         if !action.reviewers.is_empty() {
             field(f, "    reviewers ", &action.reviewers)?;
         }
