@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Ran, each, has, line, postgres};
+use crate::support::{Project, Ran, each, has, line};
 
 const NOW: &str = "2031-06-10T15:00:00.25Z";
 
@@ -17,13 +17,12 @@ const MIXED: &str = "
 
 const OURS: &str = "('after', '2031-06-10 15:00:00.5'), ('before', '2031-06-10 15:00:00')";
 
-/// None in the pass over PostgreSQL, which has times of its own.
-fn vouchers(rows: &str, manifest: &str) -> Option<Project> {
+fn vouchers(rows: &str, manifest: &str) -> Project {
     let schema = format!(
         "CREATE TABLE vouchers (code TEXT UNIQUE, expires DATETIME); INSERT INTO vouchers VALUES {rows};
          CREATE VIEW deadlines AS SELECT code, expires AS due FROM vouchers;"
     );
-    (!postgres::is_the_database()).then(|| Project::new(&schema, manifest))
+    Project::new(&schema, manifest)
 }
 
 fn query(project: &Project, from: &str) -> Ran {
@@ -39,7 +38,7 @@ fn codes(ran: Ran) -> Value {
 
 #[test]
 fn sqlite_compares_a_bound_time_exactly_with_every_stored_form() {
-    let Some(project) = vouchers(MIXED, "") else { return };
+    let project = vouchers(MIXED, "");
     let all = codes(query(&project, "vouchers"));
     for (from, wanted) in [
         ("vouchers WHERE expires > ${now}", &["after"][..]),
@@ -66,9 +65,10 @@ fn sqlite_compares_a_bound_time_exactly_with_every_stored_form() {
 
 #[test]
 fn sqlite_runs_any_other_use_of_a_time_only_on_the_form_that_it_binds() {
-    let Some((ours, mixed)) = vouchers(OURS, "").zip(vouchers(MIXED, "")) else { return };
+    let (ours, mixed) = (vouchers(OURS, ""), vouchers(MIXED, ""));
     for from in [
         "vouchers WHERE max(expires, ${now}) = expires",
+        "vouchers WHERE expires BETWEEN ${now} AND '9999'",
         "deadlines WHERE due || '' > ${now}",
         "vouchers WHERE expires > (SELECT ${now})",
         "vouchers GROUP BY code HAVING datetime(max(expires), 'subsec') > ${now}",
@@ -96,7 +96,7 @@ fn sqlite_redeems_no_expired_voucher_and_blocks_on_what_is_no_time() {
         rows = 1
         [actions.sweep]
         effects = [{ sql = "UPDATE vouchers SET expires = ${now} WHERE expires > ${now}", rows = 4 }]"#;
-    let Some(project) = vouchers(MIXED, manifest) else { return };
+    let project = vouchers(MIXED, manifest);
     let propose =
         |action, args| project.apply_with(&[&line(action, args)], &["--now", NOW]).remove(0);
     let redeem = |code| propose("redeem", json!({"code": code}));

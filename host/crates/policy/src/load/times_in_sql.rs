@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::sql_tokens::{Token, Tokens, enclosing};
 use crate::Param;
 use crate::expr::Problem;
-use crate::value::{Column, Described, Stored, Type};
+use crate::value::{Column, Described, Stored, Type, time};
 
 /// SQLite's functions that give a time in our form.
 const KEEPING: [&str; 2] = ["datetime", "date"];
@@ -170,7 +170,7 @@ impl Statement<'_> {
 
     /// A column, a value, or a call that does not itself compare or order stored times.
     fn operand(&self, start: usize) -> Option<Run> {
-        match self.token(start)? {
+        let run = match self.token(start)? {
             Token::Param(_) | Token::Literal => Some(start..start + 1),
             _ if self.token(start + 1) != Some(&Token::Open) => self.column(start),
             _ if self.is_time_function(start) || self.is(start, &["coalesce", "ifnull"]) => {
@@ -180,7 +180,13 @@ impl Statement<'_> {
                 opened.all(|open| self.is_time_function(open - 1)).then_some(start..end)
             }
             _ => None,
-        }
+        }?;
+        // Text such as '9999' is no time, but sorts as its author means among those in our form.
+        let is_odd = |at| {
+            let source = self.source(at).to_uppercase();
+            source.starts_with('\'') && time::timestamp(source.trim_matches('\'')).is_none()
+        };
+        (self.is_time_function(start) || !run.clone().any(is_odd)).then_some(run)
     }
 
     /// The sides of the plain comparison that starts here: two, or three for BETWEEN.
