@@ -68,7 +68,7 @@ fn sqlite_runs_any_other_use_of_a_time_only_on_the_form_that_it_binds() {
     let (ours, mixed) = (vouchers(OURS, ""), vouchers(MIXED, ""));
     for from in [
         "vouchers WHERE max(expires, ${now}) = expires",
-        "vouchers WHERE expires BETWEEN ${now} AND '9999'",
+        "vouchers WHERE coalesce(expires, '9999') > ${now}",
         "deadlines WHERE due || '' > ${now}",
         "vouchers WHERE expires > (SELECT ${now})",
         "vouchers GROUP BY code HAVING datetime(max(expires), 'subsec') > ${now}",

@@ -45,6 +45,7 @@ fn the_text_the_json_and_the_picture_show_what_leaves_and_who_decides() {
   pay
     checks    CHK_OPEN
     once per  args.id
+    shares    once_per with other agents
     reviewers second
     held if   order.total > 75 || risk > 2
     writes    failures, orders, service bank

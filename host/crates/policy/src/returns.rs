@@ -11,7 +11,7 @@ pub struct Returns {
     /// Null if the body is not read.
     pub ty: Type,
     /// Its declaration, if whatever that does not call `optional` has to be there.
-    pub required: Option<Schema>,
+    pub required: Option<Box<Schema>>,
     /// Whether a 404 is an error of the fact, and not its null.
     pub must_exist: bool,
 }

@@ -96,7 +96,7 @@ impl Names<'_, '_> {
         };
         Ok(Returns {
             ty: schema.as_ref().map_or(Type::Null, Schema::ty),
-            required: schema.filter(|_| !allows_missing),
+            required: schema.filter(|_| !allows_missing).map(Box::new),
             must_exist,
         })
     }

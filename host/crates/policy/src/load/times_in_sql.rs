@@ -170,23 +170,24 @@ impl Statement<'_> {
 
     /// A column, a value, or a call that does not itself compare or order stored times.
     fn operand(&self, start: usize) -> Option<Run> {
-        let run = match self.token(start)? {
+        let is_default = self.is(start, &["coalesce", "ifnull"]);
+        match self.token(start)? {
             Token::Param(_) | Token::Literal => Some(start..start + 1),
             _ if self.token(start + 1) != Some(&Token::Open) => self.column(start),
-            _ if self.is_time_function(start) || self.is(start, &["coalesce", "ifnull"]) => {
+            _ if is_default || self.is_time_function(start) => {
                 let end = enclosing(self.tokens, &(start + 2..start + 2))?.end;
-                let mut opened =
-                    (start + 2..end).filter(|at| self.token(*at) == Some(&Token::Open));
-                opened.all(|open| self.is_time_function(open - 1)).then_some(start..end)
+                let is_plain = |at| match self.source(at).as_str() {
+                    "(" => self.is_time_function(at - 1),
+                    // A default such as '9999' is no time, but sorts as meant among ours.
+                    text if is_default && text.starts_with('\'') => {
+                        text.get(1..11).and_then(time::date).is_some()
+                    }
+                    _ => true,
+                };
+                (start + 2..end).all(is_plain).then_some(start..end)
             }
             _ => None,
-        }?;
-        // Text such as '9999' is no time, but sorts as its author means among those in our form.
-        let is_odd = |at| {
-            let source = self.source(at).to_uppercase();
-            source.starts_with('\'') && time::timestamp(source.trim_matches('\'')).is_none()
-        };
-        (self.is_time_function(start) || !run.clone().any(is_odd)).then_some(run)
+        }
     }
 
     /// The sides of the plain comparison that starts here: two, or three for BETWEEN.
