@@ -1,10 +1,50 @@
 //! What earlier releases stored and built. See tests/fixtures.
 
+mod migration;
+mod whole;
+
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
 use crate::support::{Project, each};
 
 const NOW: [&str; 2] = ["--now", "2100-01-01T01:00:00Z"];
+
+fn format(project: &Project) -> i64 {
+    project.rows("SELECT format FROM proviso_meta")[0][0].as_i64().unwrap()
+}
+
+/// Opens the database for writing and adds nothing to it. It must then have a new one's format.
+#[track_caller]
+fn migrate(project: &Project) {
+    static NEWEST: LazyLock<i64> = LazyLock::new(|| {
+        let new = Project::new("", "");
+        new.apply(&[]);
+        format(&new)
+    });
+    project.cli(&["holds"]).exits(0);
+    assert_eq!(format(project), *NEWEST);
+}
+
+#[test]
+fn the_first_fixture_reads_the_same_before_and_after_migration() {
+    let old = Project::example("../tests/fixtures/format-1");
+    std::fs::rename(old.path("shop.sqlite"), old.path("shop.db")).unwrap();
+    let anchor = old.read("anchor.txt");
+    let read = || {
+        let json = |args: &[&str]| old.cli(&[args, &["--json"]].concat()).exits(0).json();
+        let mut answers = vec![json(&["log"]), json(&["verify", "--anchor", anchor.trim()])];
+        for run in each(&answers[0]["runs"], "run").as_array().unwrap() {
+            answers.extend(["show", "replay"].map(|verb| json(&[verb, run.as_str().unwrap()])));
+        }
+        answers
+    };
+    let before = read();
+    assert_eq!((before.len(), format(&old)), (8, 1));
+    migrate(&old);
+    assert_eq!(read(), before);
+}
 
 #[test]
 fn all_that_format_1_stored_still_opens_and_goes_on() {

@@ -4,7 +4,9 @@
 //! guests first.
 
 mod authoring;
+mod awkward_json;
 mod bad_input;
+mod batches;
 mod budgets;
 mod cases;
 mod commands;
@@ -12,6 +14,7 @@ mod compatibility;
 mod crash;
 mod crates;
 mod dry_run;
+mod edited_rows;
 mod filing;
 mod gate;
 mod holds;

@@ -1,11 +1,16 @@
 //! What is particular to PostgreSQL. The behavioural tests run on it as well: see xtask/src/test.rs.
 
+mod application_locks;
 mod connections;
 mod isolation;
 #[cfg(feature = "server")]
 mod nodes;
+#[cfg(feature = "server")]
+mod pool;
+mod pooler;
 mod reach;
 mod values;
+mod writing_facts;
 
 use crate::support::{Project, postgres};
 

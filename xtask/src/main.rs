@@ -5,7 +5,9 @@ mod guests;
 mod languages;
 mod lint;
 mod load;
+mod migration;
 mod package;
+mod pgbouncer;
 mod postgres;
 mod prebuilt;
 mod programs;
@@ -54,6 +56,8 @@ enum Task {
     Bench(bench::Bench),
     /// Measure the memory and the latency of `proviso serve`
     Load(load::Load),
+    /// Migrate a long format-1 ledger under kills, and measure it
+    Migration(migration::Migration),
     /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
     #[command(disable_help_flag = true)]
     Model {
@@ -78,6 +82,7 @@ fn main() -> Result<()> {
         Task::Package => package::install().map(drop),
         Task::Bench(bench) => bench::measure(bench),
         Task::Load(load) => load::measure(load),
+        Task::Migration(migration) => migration::measure(migration),
         Task::Model { args } => hand_over(Command::new(build("model-trial", false)?).args(args)),
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),

@@ -18,6 +18,7 @@ pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
         ("PROVISO_TEST_NODE_MODULES", crate::languages::node_modules()?),
         ("PROVISO_TEST_PACKAGED", crate::package::install()?),
         ("PROVISO_TEST_TEMPORAL", conda("temporalio-cli", "temporal")?),
+        ("PROVISO_TEST_PGBOUNCER", crate::pgbouncer::program()?),
         ("PROVISO_TEST_CHROMIUM", server_programs::browser("chromium")?),
         ("PROVISO_TEST_CHROMEDRIVER", server_programs::browser("chromedriver")?),
         ("PROVISO_TEST_SERVER_PYTHON", server_programs::python()?),

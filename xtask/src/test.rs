@@ -9,9 +9,14 @@ use crate::{guests, postgres, prebuilt, programs};
 /// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
 /// is about SQLite itself.
 const ON_BOTH: &[&str] = &[
+    "awkward_json::",
     "bad_input::",
+    "batches::",
     "budgets::",
+    "compatibility::migration::",
+    "compatibility::whole::",
     "crash::",
+    "edited_rows::",
     "gate::",
     "holds::",
     "keys::",

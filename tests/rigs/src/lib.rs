@@ -2,4 +2,5 @@
 
 pub mod cluster;
 pub mod fake_model;
+pub mod format_1;
 pub mod measure;

@@ -1,0 +1,115 @@
+//! Through PgBouncer in transaction mode, the application gets the server connection after Proviso.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{project, url};
+use crate::support::service::wait_until;
+use crate::support::{Project, line, postgres, program};
+
+const SCHEMA: &str = "
+    CREATE TABLE orders (id int PRIMARY KEY);
+    CREATE TABLE notes (order_id int);
+    INSERT INTO orders VALUES (1);
+    DO $$ BEGIN
+        EXECUTE format('ALTER DATABASE %I SET TimeZone = ''Asia/Tokyo''', current_database());
+        EXECUTE format('ALTER DATABASE %I SET statement_timeout = ''7min''', current_database());
+    END $$;";
+
+const MANIFEST: &str = r#"
+    queries.orders.many = "SELECT id FROM orders"
+    [actions.note]
+    facts.order.one = "SELECT id FROM orders WHERE id = 1"
+    budgets = [{ id = "TEN", max = 10, window = "24h" }]
+    effects = [{ sql = "INSERT INTO notes VALUES (${order.id})" }]"#;
+
+const SESSION: &str = "
+    SELECT name || ' = ' || setting FROM pg_settings WHERE name <> 'application_name'
+    UNION ALL SELECT 'advisory lock ' || objid FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+    UNION ALL SELECT 'temporary ' || relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()
+    UNION ALL SELECT 'listening on ' || pg_listening_channels()";
+
+/// It has one connection to the server.
+struct Bouncer {
+    url: String,
+    child: Child,
+    _folder: TempDir,
+}
+
+impl Bouncer {
+    fn start(project: &Project) -> Self {
+        const NOBODY: u32 = 65534;
+        let (server, database) = url(project).rsplit_once('/').unwrap();
+        let server_port = server.rsplit_once(':').unwrap().1;
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let settings = format!(
+            "[databases]\n{database} = host=127.0.0.1 port={server_port} user=postgres\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+             auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        );
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("pgbouncer.ini");
+        std::fs::write(&path, settings).unwrap();
+        let mut command = Command::new(program("PROVISO_TEST_PGBOUNCER"));
+        // PgBouncer will not run as root.
+        if path.metadata().unwrap().uid() == 0 {
+            for path in [folder.path(), &path] {
+                std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+            }
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        let child = command.arg("--quiet").arg(path).spawn().unwrap();
+        let url = format!("postgres://postgres@127.0.0.1:{port}/{database}");
+        let mut bouncer = Self { url, child, _folder: folder };
+        wait_until("PgBouncer answers", || {
+            assert_eq!(bouncer.child.try_wait().unwrap(), None, "PgBouncer has ended");
+            postgres::run(&bouncer.url, "SELECT 1").is_ok()
+        });
+        bouncer
+    }
+}
+
+impl Drop for Bouncer {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// Each command has a new bouncer, since prepared statements do stay on the connection.
+#[track_caller]
+fn leaves_nothing_behind(project: &Project, command: &[&str]) {
+    let bouncer = Bouncer::start(project);
+    let session = || postgres::run(&bouncer.url, SESSION).unwrap();
+    let before = session();
+    assert!(before.contains(&"statement_timeout = 420000".to_owned()), "{before:#?}");
+    project.cli(&[command, &["--database", &bouncer.url]].concat()).exits(0);
+    let left = Vec::from_iter(session().into_iter().filter(|line| !before.contains(line)));
+    assert_eq!(left, [""; 0], "after {command:?}");
+    postgres::run(&bouncer.url, "INSERT INTO notes VALUES (2)").unwrap();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer: cargo xtask test --all"]
+fn commands_that_read_leave_nothing_on_the_connection() {
+    let project = project(SCHEMA, MANIFEST);
+    project.propose("note", json!({}));
+    for command in [&["check"][..], &["query", "orders"], &["verify"]] {
+        leaves_nothing_behind(&project, command);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer: cargo xtask test --all"]
+fn apply_leaves_nothing_on_the_connection() {
+    let project = project(SCHEMA, MANIFEST);
+    project.write("note.jsonl", line("note", json!({})));
+    // The first makes Proviso's tables.
+    for _ in 0..2 {
+        leaves_nothing_behind(&project, &["apply", "note.jsonl"]);
+    }
+    assert_eq!(project.rows("SELECT count(*) FROM notes WHERE order_id = 1"), json!([[2]]));
+}
