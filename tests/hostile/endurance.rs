@@ -1,32 +1,18 @@
 //! One process goes through every bomb by way of the library, and stays small and in service.
 
-use std::process::Command;
-
 use proviso::{ErrorKind, Host, Outcome, Request, Status};
 use serde_json::json;
 
+use super::alone::{alone, kib};
 use super::bombs::{self, Bomb, Fate};
 use super::guest::{Guest, REFUND};
-use crate::support::{Project, Ran, target};
+use crate::support::Project;
 
 const MAX_RESIDENT_KIB: u64 = 256 << 10;
 
-/// Set for the process that does the work. Other tests would count towards its memory.
-const ALONE: &str = "PROVISO_TEST_ALONE";
-
 #[test]
 fn the_host_stays_under_256_mib_and_serves_the_next_run() {
-    if std::env::var_os(ALONE).is_some() {
-        return tokio::runtime::Runtime::new().unwrap().block_on(endure());
-    }
-    // An empty cache, so that the memory for compiling is counted.
-    let cache = tempfile::tempdir_in(target()).unwrap();
-    let name = "hostile::endurance::the_host_stays_under_256_mib_and_serves_the_next_run";
-    let mut alone = Command::new(std::env::current_exe().unwrap());
-    alone.args(["--exact", name, "--nocapture"]).env(ALONE, "1").env("PROVISO_CACHE", cache.path());
-    // The allocator keeps freed memory for each thread, so the figure would vary with the machine.
-    alone.envs([("RAYON_NUM_THREADS", "2"), ("TOKIO_WORKER_THREADS", "2")]);
-    print!("{}", Ran::of(&mut alone).exits(0).says("peak resident memory").out);
+    alone(endure());
 }
 
 async fn endure() {
@@ -35,7 +21,7 @@ async fn endure() {
     let honest = Host::open(shop.path("proviso.toml")).await.unwrap();
     for Bomb { name, guest, fate } in bombs::all() {
         let host = open(&shop, &guest).await;
-        // The pool has one place, so the second run needs all that the first one had.
+        // One run may be in the sandbox at a time, so the first has to give up its turn.
         for _ in 0..2 {
             match (host.run(request(&guest.input)).await, &fate) {
                 (Err(error), Fate::Refused(why)) => assert!(
@@ -80,7 +66,5 @@ fn request(input: &str) -> Request {
 }
 
 fn peak_kib() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
+    kib("VmHWM")
 }

@@ -2,6 +2,8 @@
 //! docs/security.md says which promise rests on which.
 
 mod after_a_proposal;
+#[cfg(target_os = "linux")]
+mod alone;
 mod bombs;
 #[cfg(target_os = "linux")]
 mod endurance;
@@ -9,5 +11,7 @@ mod forgery;
 mod guest;
 mod imports;
 mod inspect;
+#[cfg(target_os = "linux")]
+mod neighbours;
 mod promises;
 mod wasi;

@@ -1,17 +1,78 @@
-//! The wasmtime engine: deterministic, metered and pooled.
+//! The wasmtime engine that all of a process's sandboxes share: deterministic, metered and pooled.
 
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
-use wasmtime::{
-    Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, WasmFeatures,
-};
+use wasmtime::{Config, Engine, InstanceAllocationStrategy, WasmFeatures};
 
-use super::limiter::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::pool::{self, Pool};
 
 /// How long a guest computes before others get their turn and its time limit is looked at.
 const TICK: Duration = Duration::from_millis(5);
 
-pub(super) fn start(concurrency: usize) -> wasmtime::Result<Engine> {
+/// Weak, so that the pool and the ticker end with the last sandbox.
+static RUNNING: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
+
+pub(super) struct Shared {
+    pub engine: Engine,
+    /// There is none where address space is capped.
+    pub pool: Option<Pool>,
+    overflow: OnceLock<Engine>,
+}
+
+impl Shared {
+    pub fn get() -> wasmtime::Result<Arc<Self>> {
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(shared) = running.upgrade() {
+            return Ok(shared);
+        }
+        let shared = Self::start()?;
+        *running = Arc::downgrade(&shared);
+        Ok(shared)
+    }
+
+    fn start() -> wasmtime::Result<Arc<Self>> {
+        let pooling = InstanceAllocationStrategy::Pooling(pool::config());
+        let (engine, pool) = match Engine::new(config().allocation_strategy(pooling)) {
+            Ok(engine) => (engine, Some(Pool::new())),
+            // The pool reserves much address space. Where that is capped, each run maps its own.
+            Err(_) => {
+                let mut config = config();
+                config.memory_reservation(0).memory_reservation_for_growth(16 << 20);
+                (Engine::new(&config)?, None)
+            }
+        };
+        let shared = Arc::new(Self { engine, pool, overflow: OnceLock::new() });
+
+        let weak = Arc::downgrade(&shared);
+        std::thread::Builder::new().name("proviso-epoch".into()).spawn(move || {
+            while weak.upgrade().inspect(|shared| shared.tick()).is_some() {
+                std::thread::sleep(TICK);
+            }
+        })?;
+        Ok(shared)
+    }
+
+    /// For runs that find no place in the pool, since wasmtime has one allocator to an engine.
+    /// It runs the same machine code, and each run maps its own memory.
+    pub fn overflow(&self) -> wasmtime::Result<&Engine> {
+        if let Some(engine) = self.overflow.get() {
+            return Ok(engine);
+        }
+        let engine = Engine::new(&config())?;
+        Ok(self.overflow.get_or_init(|| engine))
+    }
+
+    fn tick(&self) {
+        self.engine.increment_epoch();
+        if let Some(overflow) = self.overflow.get() {
+            overflow.increment_epoch();
+        }
+    }
+}
+
+/// No agent's limits are in here. They are set on each run's store.
+fn config() -> Config {
     let mut config = Config::new();
     let unwanted =
         WasmFeatures::GC | WasmFeatures::THREADS | WasmFeatures::MEMORY64 | WasmFeatures::CM_ASYNC;
@@ -23,42 +84,5 @@ pub(super) fn start(concurrency: usize) -> wasmtime::Result<Engine> {
         .relaxed_simd_deterministic(true)
         // An interpreter starts with megabytes of data, which should be mapped and not copied.
         .memory_guaranteed_dense_image_size(64 << 20);
-    let pooled = Engine::new(
-        config.clone().allocation_strategy(InstanceAllocationStrategy::Pooling(pool(concurrency))),
-    );
-    // The pool reserves much address space. Where that is capped, each run maps its own.
-    let engine = pooled.or_else(|_| {
-        Engine::new(config.memory_reservation(0).memory_reservation_for_growth(16 << 20))
-    })?;
-
-    let weak = engine.weak();
-    std::thread::Builder::new().name("proviso-epoch".into()).spawn(move || {
-        while weak.upgrade().inspect(Engine::increment_epoch).is_some() {
-            std::thread::sleep(TICK);
-        }
-    })?;
-    Ok(engine)
-}
-
-/// Sized so that every run can have the most that a component is allowed.
-fn pool(runs: usize) -> PoolingAllocationConfig {
-    let count = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
-    let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(count(runs))
-        .total_stacks(count(runs))
-        .total_core_instances(count(runs * MAX_INSTANCES))
-        .total_memories(count(runs * MAX_MEMORIES))
-        .total_tables(count(runs * MAX_TABLES))
-        .max_core_instances_per_component(count(MAX_INSTANCES))
-        .max_memories_per_component(count(MAX_MEMORIES))
-        .max_memories_per_module(count(MAX_MEMORIES))
-        .max_tables_per_component(count(MAX_TABLES))
-        .max_tables_per_module(count(MAX_TABLES))
-        .table_elements(MAX_TABLE_ELEMENTS)
-        .max_component_instance_size(8 << 20)
-        .max_core_instance_size(2 << 20)
-        .linear_memory_keep_resident(256 << 10)
-        .table_keep_resident(64 << 10)
-        .pagemap_scan(Enabled::Auto);
-    pool
+    config
 }

@@ -12,6 +12,8 @@ mod engine;
 mod imports;
 mod limiter;
 mod log;
+mod pool;
+mod program;
 mod wasi;
 
 use std::time::{Duration, Instant};
@@ -20,14 +22,14 @@ use jiff::Timestamp;
 use proviso_policy::reach::ImportClass;
 use proviso_policy::value::clip;
 use tokio::sync::Semaphore;
-use wasmtime::component::{ComponentExportIndex, HasSelf, InstancePre, Linker};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 pub use self::binary::Binary;
 pub use self::cache::while_compiling;
-use self::imports::{Agent, State};
+use self::imports::State;
 pub use self::imports::{Answer, Imports, Read, Stopped};
 use self::limiter::Exceeded;
+use self::program::Program;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -65,11 +67,10 @@ pub enum Ending {
 
 /// A compiled and linked component.
 pub struct Sandbox {
-    linked: InstancePre<State>,
-    entry: ComponentExportIndex,
+    program: Program,
     limits: Limits,
-    /// One permit for each place in the pool.
-    places: Semaphore,
+    /// One permit for each run of `limits.concurrency`.
+    turns: Semaphore,
     pub sha256: String,
 }
 
@@ -77,47 +78,31 @@ impl Sandbox {
     /// Blocks while it compiles. The error is a sentence about the component.
     pub fn load(binary: &Binary, world: World, wasi: bool, limits: Limits) -> Result<Self, String> {
         binary.admit(wasi)?;
-        let (name, export) = match world {
-            World::Agent => ("agent", "run"),
-            World::Reviewer => ("reviewer", "review"),
-        };
         let proposes =
             binary.imports.iter().any(|import| import.class(wasi) == Ok(ImportClass::Propose));
         if proposes && world == World::Reviewer {
             return Err("it imports proviso:agent/gate, and a reviewer may not propose".to_owned());
         }
-        let engine = engine::start(limits.concurrency)
-            .map_err(|error| format!("the Wasm engine did not start: {error:#}"))?;
-        let component = cache::compile(&engine, binary)
-            .map_err(|error| format!("it cannot be compiled: {error:#}"))?;
-        let link = || {
-            let mut linker = Linker::new(&engine);
-            Agent::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-            wasi::link(&mut linker, &binary.imports)?;
-            let entry = component.get_export_index(None, export);
-            let entry =
-                entry.ok_or_else(|| wasmtime::format_err!("it does not export `{export}`"))?;
-            wasmtime::Result::<_>::Ok((linker.instantiate_pre(&component)?, entry))
-        };
-        let (linked, entry) = link().map_err(|error| {
-            format!("it does not fit the world proviso:agent/{name}: {error:#}")
-        })?;
         Ok(Self {
-            linked,
-            entry,
+            program: Program::load(binary, world)?,
             limits,
-            places: Semaphore::new(limits.concurrency),
+            turns: Semaphore::new(limits.concurrency),
             sha256: binary.sha256.clone(),
         })
     }
 
     pub async fn run(&self, start: Start, imports: Box<dyn Imports>) -> Ending {
-        let _place = self.places.acquire().await;
-        let mut store = Store::new(self.linked.engine(), State::new(&start, imports, self.limits));
+        let _turn = self.turns.acquire().await;
+        let (linked, _place) = match self.program.place().await {
+            Ok(placed) => placed,
+            Err(error) => return self.explain(&error),
+        };
+        let mut store =
+            Store::new(linked.instance.engine(), State::new(&start, imports, self.limits));
         let call = async {
             self.confine(&mut store)?;
-            let instance = self.linked.instantiate_async(&mut store).await?;
-            let entry = instance.get_typed_func::<(&str,), (Answer,)>(&mut store, self.entry)?;
+            let instance = linked.instance.instantiate_async(&mut store).await?;
+            let entry = instance.get_typed_func::<(&str,), (Answer,)>(&mut store, linked.entry)?;
             Ok(entry.call_async(&mut store, (&start.request,)).await?.0)
         };
         // The epoch callback stops a guest that computes, and this stops one that waits.
