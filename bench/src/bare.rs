@@ -1,5 +1,5 @@
-//! The floor: pooled wasmtime with fuel and epochs on, called synchronously, with no limiter, no
-//! time-out and no accounting.
+//! The floor: wasmtime on the settings that are fastest for it, with nothing that bounds a guest.
+//! It has no fuel, epochs, limiter or time-out, and is called synchronously.
 
 use std::path::Path;
 
@@ -32,18 +32,20 @@ pub struct Bare {
 
 impl Bare {
     pub fn new(component: &Path) -> Result<Self> {
+        // Where the kernel tells which pages were written, it pays to keep them all.
+        let kept = match PoolingAllocationConfig::is_pagemap_scan_available() {
+            true => 64 << 20,
+            false => 0,
+        };
         let mut pool = PoolingAllocationConfig::new();
-        pool.linear_memory_keep_resident(256 << 10)
-            .table_keep_resident(64 << 10)
+        pool.linear_memory_keep_resident(kept)
+            .table_keep_resident(1 << 20)
             .pagemap_scan(Enabled::Auto);
         pool.table_elements(100_000)
             .max_component_instance_size(8 << 20)
             .max_core_instance_size(2 << 20);
         let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            .epoch_interruption(true)
-            .memory_guaranteed_dense_image_size(64 << 20);
+        config.memory_guaranteed_dense_image_size(64 << 20);
         let engine =
             Engine::new(config.allocation_strategy(InstanceAllocationStrategy::Pooling(pool)))?;
         let component = Component::from_file(&engine, component)?;
@@ -68,8 +70,6 @@ impl Bare {
 
     pub fn run(&self) -> Result<String> {
         let mut store = Store::new(self.linked.engine(), Wasi::default());
-        store.set_fuel(u64::MAX)?;
-        store.set_epoch_deadline(1);
         let run = self
             .linked
             .instantiate(&mut store)?

@@ -1,5 +1,6 @@
 //! Whole runs on SQLite: sandbox, read, gate, effect, ledger and fsync.
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -15,18 +16,41 @@ const AT_ONCE: usize = 64;
 const ROUNDS: usize = 9;
 const COUNT: usize = 3_000;
 
-/// What an application does that trusts its agent.
-fn unguarded(db: &mut Connection, order: usize) -> Result<()> {
-    let (transaction, id) =
-        (db.transaction_with_behavior(TransactionBehavior::Immediate)?, format!("A-{order}"));
-    let total: f64 = transaction
-        .prepare_cached("SELECT total FROM orders WHERE id = ?")?
-        .query_row([&id], |row| row.get(0))?;
-    transaction.prepare_cached("UPDATE orders SET refunded = true WHERE id = ?")?.execute([&id])?;
-    transaction
-        .prepare_cached("INSERT INTO refunds (order_id, amount) VALUES (?, ?)")?
-        .execute((&id, total))?;
+/// What an application does that trusts its agent. All of `orders` share one commit.
+fn unguarded(db: &mut Connection, orders: &[usize]) -> Result<()> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for order in orders {
+        let id = format!("A-{order}");
+        let total: f64 = transaction
+            .prepare_cached("SELECT total FROM orders WHERE id = ?")?
+            .query_row([&id], |row| row.get(0))?;
+        transaction
+            .prepare_cached("UPDATE orders SET refunded = true WHERE id = ?")?
+            .execute([&id])?;
+        transaction
+            .prepare_cached("INSERT INTO refunds (order_id, amount) VALUES (?, ?)")?
+            .execute((&id, total))?;
+    }
     Ok(transaction.commit()?)
+}
+
+/// One side of the comparison, which pays the next `count` orders.
+fn unguarded_side(db: &mut Connection, per_commit: usize) -> impl FnMut(usize) -> Result<()> {
+    let mut next = 0;
+    move |count| {
+        let orders: Vec<_> = take(&mut next, count).collect();
+        orders.chunks(per_commit).try_for_each(|orders| unguarded(db, orders))
+    }
+}
+
+fn unguarded_database(path: &Path, orders: usize) -> Result<Connection> {
+    let db = Connection::open(path)?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
+    )?;
+    db.execute_batch(&shop::schema(orders, "INTEGER"))?;
+    Ok(db)
 }
 
 fn paid(db: &Connection) -> Result<String> {
@@ -38,33 +62,33 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
     let (orders, singly) = ((ROUNDS + 1) * COUNT, 2_000);
     let shop = Shop::new(inputs, orders + singly, |manifest| manifest)?;
     let host = runtime.block_on(Host::open(shop.path("")))?;
-    let mut db = Connection::open(shop.path("unguarded.db"))?;
-    db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
+    let mut plain_db = unguarded_database(&shop.path("unguarded.db"), orders + singly)?;
+    let mut batched_db = unguarded_database(&shop.path("batched.db"), orders + singly)?;
+
+    let mut ours_next = 0;
+    let [ours, plain, batched] = side_by_side(
+        ROUNDS,
+        COUNT,
+        [
+            &mut |count| {
+                runtime.block_on(shop::refunds(&host, AT_ONCE, take(&mut ours_next, count)))
+            },
+            &mut unguarded_side(&mut plain_db, 1),
+            &mut unguarded_side(&mut batched_db, AT_ONCE),
+        ],
     )?;
-    db.execute_batch(&shop::schema(orders + singly, "INTEGER"))?;
-
-    let (mut ours_next, mut theirs_next) = (0, 0);
-    let mut ours =
-        |count| runtime.block_on(shop::refunds(&host, AT_ONCE, take(&mut ours_next, count)));
-    let mut theirs =
-        |count| take(&mut theirs_next, count).try_for_each(|order| unguarded(&mut db, order));
-    let [ours, theirs] = side_by_side(ROUNDS, COUNT, [&mut ours, &mut theirs])?;
     let guarded = Connection::open(shop.path("shop.db"))?;
-    ensure!(paid(&guarded)? == paid(&db)?, "the two sides paid differently");
-    figures.add("durable_vs_unguarded", theirs / ours);
+    for theirs in [&plain_db, &batched_db] {
+        ensure!(paid(&guarded)? == paid(theirs)?, "the sides paid differently");
+    }
+    figures.add("durable_vs_unguarded", plain / ours);
+    figures.add("durable_vs_batched", batched / ours);
     figures.add("durable_runs_per_s", 1.0 / ours);
-    figures.add("unguarded_refunds_per_s", 1.0 / theirs);
+    figures.add("unguarded_refunds_per_s", 1.0 / plain);
+    figures.add("batched_refunds_per_s", 1.0 / batched);
 
-    let size = |db: &Connection| {
-        db.query_row(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
-            [],
-            |row| row.get::<_, f64>(0),
-        )
-    };
-    figures.add("ledger_bytes_per_run", (size(&guarded)? - size(&db)?) / orders as f64);
+    let ledger_bytes = shop::size(&guarded)? - shop::size(&plain_db)?;
+    figures.add("ledger_bytes_per_run", ledger_bytes / orders as f64);
 
     let mut times = Vec::new();
     for order in take(&mut ours_next, singly) {
@@ -80,7 +104,6 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
 /// Every run in either ledger was a real one, and has a share in the one budget's window.
 pub fn growth(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Result<()> {
     const ORDERS: usize = 1_000;
-    let budget = "[[actions.refund.budgets]]\nid = 'BUSY'\nper = 'caller.customer_id'\nsum = 'args.amount'\nmax = 1e12\nwindow = '24h'";
     let refunds = |host: &Host, count| {
         let work = |host: Host, number| async move {
             shop::refund(&host, number % ORDERS).await.map(|()| host)
@@ -89,7 +112,7 @@ pub fn growth(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Resu
     };
     let filled = |runs| -> Result<_> {
         let shop = Shop::new(inputs, ORDERS, |manifest| {
-            manifest.replace("!order.refunded", "order.total > 0") + budget
+            manifest.replace("!order.refunded", "order.total > 0") + shop::BUDGET
         })?;
         let host = runtime.block_on(Host::open(shop.path("")))?;
         refunds(&host, runs).map(|()| (shop, host))

@@ -10,7 +10,7 @@ use proviso_sandbox::{
 };
 use rigs::measure::side_by_side;
 
-use crate::{Figures, Inputs, bare, extism};
+use crate::{Figures, Inputs, bare, extism, usage};
 
 pub const REQUEST: &str = r#"{"input":"Please refund order A-1001","caller":{"customer_id":"C-1"},"config":{},"now":"2030-01-31T12:00:00Z","history":[]}"#;
 pub const ORDER: &str = r#"{"id":"A-1001","total":"50.00","delivered_at":"2030-01-28T12:00:00Z","damage_confirmed":false,"refunded":false}"#;
@@ -50,12 +50,19 @@ impl Imports for Canned {
     }
 }
 
-/// Seconds a run, ours and theirs. Every run's answer is checked.
+/// For one run.
+struct Compared {
+    our_seconds: f64,
+    their_seconds: f64,
+    our_page_faults: f64,
+}
+
+/// Every run's answer is checked.
 fn compare(
     component: &Path,
     count: usize,
     mut theirs: impl FnMut() -> Result<String>,
-) -> Result<[f64; 2]> {
+) -> Result<Compared> {
     let binary = Binary::read(std::fs::read(component)?).map_err(|why| anyhow!(why))?;
     let sandbox = Sandbox::load(&binary, World::Agent, true, LIMITS).map_err(|why| anyhow!(why))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -82,22 +89,28 @@ fn compare(
             Ok(())
         })
     };
-    side_by_side(21, count, [&mut ours, &mut theirs])
+    let [our_seconds, their_seconds] = side_by_side(21, count, [&mut ours, &mut theirs])?;
+    let faults_before = usage::page_faults();
+    ours(count)?;
+    let our_page_faults = (usage::page_faults() - faults_before) / count as f64;
+    Ok(Compared { our_seconds, their_seconds, our_page_faults })
 }
 
 pub fn against_bare(Inputs { group, files, .. }: &Inputs, figures: &mut Figures) -> Result<()> {
     let bare = bare::Bare::new(&files[0])?;
-    let [ours, bare] =
+    let Compared { our_seconds: ours, their_seconds: bare, our_page_faults } =
         compare(&files[0], if group == "sandbox" { 2_000 } else { 100 }, || bare.run())?;
     figures.add(&format!("{group}_vs_bare"), ours / bare);
     figures.add(&format!("{group}_us"), ours * 1e6);
     figures.add(&format!("{group}_bare_us"), bare * 1e6);
+    figures.add(&format!("{group}_page_faults"), our_page_faults);
     Ok(())
 }
 
 pub fn against_extism(Inputs { example, files, .. }: &Inputs, figures: &mut Figures) -> Result<()> {
     let extism = extism::Compiled::new(&files[0], &files[1])?;
-    let [ours, extism] = compare(&example.join("agent.wasm"), 500, || extism.run())?;
+    let Compared { our_seconds: ours, their_seconds: extism, .. } =
+        compare(&example.join("agent.wasm"), 500, || extism.run())?;
     figures.add("extism_vs_sandbox", extism / ours);
     figures.add("extism_us", extism * 1e6);
     Ok(())

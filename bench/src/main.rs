@@ -8,7 +8,9 @@ mod guests;
 mod postgres;
 mod process;
 mod service;
+mod session;
 mod shop;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -65,6 +67,7 @@ fn main() -> Result<()> {
         "durable" => durable::against_unguarded(&inputs, &runtime, &mut figures),
         "ledger" => durable::growth(&inputs, &runtime, &mut figures),
         "postgres" => postgres::against_unguarded(&inputs, &runtime, &mut figures),
+        "session" => session::growth(&inputs, &runtime, &mut figures),
         "http" => service::runs_a_second(&inputs, &runtime, &mut figures),
         "process" => process::whole_runs(&inputs, &mut figures),
         other => anyhow::bail!("there is no group `{other}`"),

@@ -12,7 +12,6 @@ use crate::{Figures, Inputs};
 
 const CLIENTS: usize = 16;
 const ROUNDS: usize = 7;
-const COUNT: usize = 2_000;
 
 async fn connect(url: &str) -> Result<Client> {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
@@ -36,15 +35,37 @@ async fn unguarded(
 pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Result<()> {
     let cluster = Cluster::new(&inputs.files[0], "")?;
     cluster.start()?;
-    let [guarded, plain] = ["guarded", "plain"].map(|name| format!("{}/{name}", cluster.url()));
-    let shop = Shop::new(inputs, 1, |manifest| manifest.replace("sqlite:shop.db", &guarded))?;
+    let [ours, theirs] = compare(inputs, runtime, &cluster, "apart", "", 2_000)?;
+    figures.add("postgres_vs_unguarded", theirs / ours);
+    figures.add("postgres_runs_per_s", 1.0 / ours);
+    figures.add("postgres_unguarded_per_s", 1.0 / theirs);
+
+    let [ours, theirs] = compare(inputs, runtime, &cluster, "hot", shop::BUDGET, 1_000)?;
+    figures.add("postgres_hot_budget_vs_unguarded", theirs / ours);
+    figures.add("postgres_hot_budget_runs_per_s", 1.0 / ours);
+    Ok(())
+}
+
+/// Seconds a refund, ours and theirs, in two new databases. Only our side keeps the `budget`.
+fn compare(
+    inputs: &Inputs,
+    runtime: &Runtime,
+    cluster: &Cluster,
+    name: &str,
+    budget: &str,
+    count: usize,
+) -> Result<[f64; 2]> {
+    let names = [format!("{name}_guarded"), format!("{name}_plain")];
+    let [guarded, plain] = names.each_ref().map(|name| format!("{}/{name}", cluster.url()));
+    let shop =
+        Shop::new(inputs, 1, |manifest| manifest.replace("sqlite:shop.db", &guarded) + budget)?;
     let (host, mut clients) = runtime.block_on(async {
         let (server, mut clients) = (connect(&cluster.url()).await?, Vec::new());
-        for (name, url) in [("guarded", &guarded), ("plain", &plain)] {
+        for (name, url) in names.iter().zip([&guarded, &plain]) {
             server.batch_execute(&format!("CREATE DATABASE {name}")).await?;
             connect(url)
                 .await?
-                .batch_execute(&(shop::schema((ROUNDS + 1) * COUNT, "SERIAL") + "ANALYZE"))
+                .batch_execute(&(shop::schema((ROUNDS + 1) * count, "SERIAL") + "ANALYZE"))
                 .await?;
         }
         for _ in 0..CLIENTS {
@@ -74,7 +95,7 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
         ))?;
         Ok(())
     };
-    let [ours, theirs] = side_by_side(ROUNDS, COUNT, [&mut ours, &mut theirs])?;
+    let [ours, theirs] = side_by_side(ROUNDS, count, [&mut ours, &mut theirs])?;
     let paid = |url| {
         let all = "SELECT string_agg(order_id || ' ' || amount || refunded, ',' ORDER BY order_id) FROM refunds JOIN orders ON orders.id = order_id";
         runtime.block_on(async {
@@ -82,8 +103,6 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
         })
     };
     ensure!(paid(&guarded)? == paid(&plain)?, "the two sides paid differently");
-    figures.add("postgres_vs_unguarded", theirs / ours);
-    figures.add("postgres_runs_per_s", 1.0 / ours);
-    figures.add("postgres_unguarded_per_s", 1.0 / theirs);
-    Ok(())
+    runtime.block_on(host.close())?;
+    Ok([ours, theirs])
 }

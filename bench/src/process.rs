@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rigs::measure::percentile;
 
 use crate::shop::Shop;
-use crate::{Figures, Inputs};
+use crate::{Figures, Inputs, usage};
 
 /// A child's peak starts at its parent's, so this runs in a small process of its own.
 pub fn watch(command: &[String]) -> Result<()> {
@@ -15,14 +15,7 @@ pub fn watch(command: &[String]) -> Result<()> {
     let status = Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).status()?;
     let seconds = started.elapsed().as_secs_f64();
     ensure!(status.success(), "{command:?} failed");
-    #[expect(unsafe_code)]
-    // SAFETY: all zeros is a valid `rusage`, and the call writes only to that.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    println!("[{seconds}, {}]", usage.ru_maxrss * 1024);
+    println!("[{seconds}, {}]", usage::of(libc::RUSAGE_CHILDREN).ru_maxrss * 1024);
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 use proviso::{Host, Outcome, Request};
+use rusqlite::Connection;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
@@ -24,6 +25,15 @@ pub fn schema(orders: usize, id: &str) -> String {
         WITH RECURSIVE up(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n + 1 < {orders})
         SELECT 'A-' || n, 'C-1', 1 + n % 99, CURRENT_TIMESTAMP FROM up;"
     )
+}
+
+/// For the end of the manifest: one budget, on which every run draws and which none exhausts.
+pub const BUDGET: &str = "[[actions.refund.budgets]]\nid = 'BUSY'\nper = 'caller.customer_id'\nsum = 'args.amount'\nmax = 1e12\nwindow = '24h'";
+
+/// The bytes of a whole database, with its indexes, whatever its tables are.
+pub fn size(db: &Connection) -> Result<f64> {
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    Ok(db.query_row(size, [], |row| row.get(0))?)
 }
 
 pub struct Shop(TempDir);

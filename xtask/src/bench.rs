@@ -10,21 +10,25 @@ use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 use crate::{languages, postgres};
 
-const GROUPS: [&str; 10] = [
-    "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "http", "process",
-    "ledger",
+const GROUPS: [&str; 11] = [
+    "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",
+    "process", "ledger",
 ];
 
-/// Each ratio, whether more is better, and what it should reach.
-const TARGETS: [(&str, bool, f64); 8] = [
-    ("sandbox_vs_bare", false, 1.3),
-    ("python_vs_bare", false, 1.3),
-    ("js_vs_bare", false, 1.3),
+/// Each figure that has a target, whether more is better, and what it should reach.
+const TARGETS: [(&str, bool, f64); 12] = [
+    ("sandbox_vs_bare", false, 1.15),
+    ("python_vs_bare", false, 1.15),
+    ("js_vs_bare", false, 1.15),
+    ("python_page_faults", false, 50.0),
     ("extism_vs_sandbox", true, 10.0),
     ("cedar_vs_decide", true, 5.0),
-    ("durable_vs_unguarded", true, 1.0),
-    ("postgres_vs_unguarded", true, 0.4),
-    ("ledger_growth", false, 1.2),
+    ("durable_vs_unguarded", true, 1.4),
+    ("postgres_vs_unguarded", true, 0.6),
+    ("ledger_bytes_per_run", false, 1_200.0),
+    ("ledger_growth", false, 1.1),
+    ("session_bytes_growth", false, 12.0),
+    ("session_cpu_growth", false, 12.0),
 ];
 
 #[derive(clap::Args)]
@@ -52,7 +56,7 @@ pub fn measure(Bench { json, groups }: Bench) -> Result<()> {
             output(command.stderr(Stdio::inherit())).with_context(|| format!("{group} failed"))?;
         let found: Map<String, Value> = serde_json::from_str(&printed)?;
         found.iter().filter(|_| !json).for_each(|(name, figure)| {
-            println!("{name:<28}{:>10}  {}", figure.to_string(), verdict(name, figure))
+            println!("{name:<34}{:>10}  {}", figure.to_string(), verdict(name, figure))
         });
         figures.extend(found);
     }

@@ -1,15 +1,15 @@
-//! Timing two things side by side.
+//! Timing things side by side.
 
 use std::time::Instant;
 
-/// Seconds for one of each: the median of `rounds`, in which the two take turns, so that a noisy
-/// neighbour slows both. Each does `count` in a round. The first round only warms them up.
-pub fn side_by_side<E>(
+/// Seconds for one of each: the median of `rounds`, in which the sides take turns, so that a noisy
+/// neighbour slows all. Each does `count` in a round. The first round only warms them up.
+pub fn side_by_side<E, const SIDES: usize>(
     rounds: usize,
     count: usize,
-    mut sides: [&mut dyn FnMut(usize) -> Result<(), E>; 2],
-) -> Result<[f64; 2], E> {
-    let mut times = [Vec::new(), Vec::new()];
+    mut sides: [&mut dyn FnMut(usize) -> Result<(), E>; SIDES],
+) -> Result<[f64; SIDES], E> {
+    let mut times = [const { Vec::new() }; SIDES];
     for round in 0..=rounds {
         for (side, times) in sides.iter_mut().zip(&mut times) {
             let started = Instant::now();
