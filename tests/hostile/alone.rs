@@ -20,6 +20,8 @@ pub fn alone(work: impl Future<Output = ()>) {
     alone.env(ALONE, "1").env("PROVISO_CACHE", cache.path());
     // The allocator keeps freed memory for each thread, so figures would vary with the machine.
     alone.envs([("RAYON_NUM_THREADS", "2"), ("TOKIO_WORKER_THREADS", "2")]);
+    // It also deals its heaps out to threads by chance, which moves a peak by some 15 MiB.
+    alone.env("MALLOC_ARENA_MAX", "2");
     print!("{}", Ran::of(&mut alone).exits(0).says("1 passed").out);
 }
 
