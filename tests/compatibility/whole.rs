@@ -4,7 +4,7 @@
 use rigs::fake_model::{FakeModel, says};
 use serde_json::{Value, json};
 
-use super::{NOW, format, migrate};
+use super::{NOW, apart_from_migration, format, migrate};
 use crate::support::service::{Answer, Service};
 use crate::support::{Project, each, postgres, root};
 
@@ -79,7 +79,12 @@ impl Old {
     #[track_caller]
     fn answers_as_it_did(&self, commands: &str) {
         for (command, answer) in self.recorded[commands].as_object().unwrap() {
-            assert_eq!(&self.json(&Vec::from_iter(command.split(' '))), answer, "{command}");
+            let found = self.json(&Vec::from_iter(command.split(' ')));
+            assert_eq!(
+                apart_from_migration(found),
+                apart_from_migration(answer.clone()),
+                "{command}"
+            );
         }
     }
 
@@ -142,7 +147,7 @@ fn tokens_work_and_the_entries_have_their_hashes() {
     let [auditor, manager, revoked] =
         ["auditor", "manager", "revoked"].map(|name| old.text(&format!("/tokens/{name}")));
     for (route, answer) in old.recorded["routes"].as_object().unwrap() {
-        assert_eq!(&node.get(auditor, route).ok(), answer, "{route}");
+        assert_eq!(&apart_from_migration(node.get(auditor, route).ok()), answer, "{route}");
     }
     let listed = |route: &str| each(&node.get(auditor, route).ok()["items"], "run");
     assert_eq!(listed("/v1/agents/chat/runs")[1], old.run("chat"));

@@ -23,7 +23,7 @@ const SCHEMA: &str = "
 const MANIFEST: &str = r#"
     queries.orders.many = "SELECT id FROM orders"
     [actions.note]
-    facts.order.one = "SELECT id FROM orders WHERE id = 1"
+    facts.order.one = "SELECT min(id) AS id FROM orders"
     budgets = [{ id = "TEN", max = 10, window = "24h" }]
     effects = [{ sql = "INSERT INTO notes VALUES (${order.id})" }]"#;
 
@@ -112,4 +112,18 @@ fn apply_leaves_nothing_on_the_connection() {
         leaves_nothing_behind(&project, &["apply", "note.jsonl"]);
     }
     assert_eq!(project.rows("SELECT count(*) FROM notes WHERE order_id = 1"), json!([[2]]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer: cargo xtask test --all"]
+fn a_locked_fact_needs_two_connections_and_says_so() {
+    let project = project(
+        SCHEMA,
+        &format!("limits.sql_time = '500ms'\n{}", MANIFEST.replace("min(id) AS ", "")),
+    );
+    project.write("note.jsonl", line("note", json!({})));
+    let bouncer = Bouncer::start(&project);
+    let ran = project.cli(&["apply", "note.jsonl", "--database", &bouncer.url]);
+    ran.exits(1).says("if there is a pooler, give it more connections");
+    assert_eq!(project.rows("SELECT count(*) FROM notes"), json!([[0]]));
 }

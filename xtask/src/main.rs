@@ -65,6 +65,13 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Drive the gate and the store through faults from one seed, and audit the money
+    #[command(disable_help_flag = true)]
+    Simulate {
+        /// [--seed N] [--steps N] [--postgres URL]; see --help
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Build the guests into target/guests
     Guests,
     /// Rebuild the components that are committed
@@ -84,6 +91,7 @@ fn main() -> Result<()> {
         Task::Load(load) => load::measure(load),
         Task::Migration(migration) => migration::measure(migration),
         Task::Model { args } => hand_over(Command::new(build("model-trial", false)?).args(args)),
+        Task::Simulate { args } => hand_over(Command::new(build("simulator", false)?).args(args)),
         Task::Guests => guests::build(),
         Task::Prebuilt => guests::build().and_then(|()| prebuilt::refresh()),
     }

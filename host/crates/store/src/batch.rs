@@ -39,6 +39,10 @@ pub enum Fault {
     Unanswered,
 }
 
+impl Fault {
+    pub const REFUSAL: &str = "the commit failed";
+}
+
 pub(crate) struct Batch<'a> {
     pub tasks: Vec<Task>,
     /// How long it may go on taking up jobs. With none, no time limit is shortened either, so that
@@ -105,7 +109,7 @@ impl Batch<'_> {
         let in_doubt = || Err(StoreError::InDoubt("the commit was not answered".into()));
         match self.fault {
             None => session.commit().map(|()| ran),
-            Some(Fault::Refused) => Err(StoreError::Unavailable("the commit failed".into())),
+            Some(Fault::Refused) => Err(StoreError::Unavailable(Fault::REFUSAL.into())),
             Some(Fault::Lost) => in_doubt(),
             Some(Fault::Unanswered) => session.commit().and_then(|()| in_doubt()),
         }

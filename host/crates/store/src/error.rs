@@ -20,6 +20,8 @@ pub enum StoreError {
     /// The commit was sent, and no answer came.
     #[error("{0}")]
     InDoubt(String),
+    #[error("another process has taken over this run's key")]
+    KeyLost,
     /// It lost a race. The store tries again until its time is up.
     #[error("the database is busy: the transaction conflicted with others every time")]
     Conflict,

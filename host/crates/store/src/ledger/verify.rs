@@ -44,6 +44,7 @@ pub struct Verified {
     pub entries: u64,
     pub checkpoints: i64,
     /// The runs whose entries were removed, and that have an entry to say so.
+    #[serde(skip_serializing_if = "is_zero")]
     pub removed: u64,
     /// The runs that have grown since the last checkpoint, which an anchor does not yet cover.
     pub unanchored: u64,
@@ -51,6 +52,10 @@ pub struct Verified {
     pub anchor: Option<String>,
     /// The first few, each with its place.
     pub problems: Vec<String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified> {

@@ -193,10 +193,12 @@ impl Postgres {
         let manner = &self.turn.manner;
         let care = if manner.care == Care::Shared { Care::Shared } else { Care::Alone };
         let begun = witness.begin(Manner { care, lock_time: WITNESS_LOCK_TIME, ..manner.clone() });
+        // Behind a pooler, it may be waiting for the very connection that waits for it.
+        witness.pipeline.patience = Some(manner.sql_time + Duration::from_secs(1));
         let found = begun.and_then(|()| witness.select(lookups, Lock::No));
         witness.end();
         self.turn.ran_out_of_time |= witness.turn.ran_out_of_time;
-        self.witness = Some(witness);
+        self.witness = (!matches!(found, Err(StoreError::Unavailable(_)))).then_some(witness);
         match found {
             Err(StoreError::Locked(_)) => Err(StoreError::Conflict),
             other => other.map(|(found, _)| found),

@@ -89,7 +89,12 @@ impl Postgres {
         Ok(result)
     }
 
-    fn failure(&mut self, Failed(whose, error): Failed) -> StoreError {
+    fn failure(&mut self, failed: Failed) -> StoreError {
+        let Failed::Statement(whose, error) = failed else {
+            // Not even a rollback would be answered.
+            self.is_open = false;
+            return StoreError::Unavailable("the database did not answer a second connection, which a decision needs once it has locked a row: if there is a pooler, give it more connections".into());
+        };
         if error.code() == Some(&SqlState::FEATURE_NOT_SUPPORTED) {
             // Its table may have changed under it.
             self.manifest.clear();
@@ -145,7 +150,7 @@ impl Read for Postgres {
         };
         let rows =
             self.answer(ticket)?.rows.iter().map(cells).collect::<std::result::Result<_, _>>();
-        rows.map_err(|error| self.failure(Failed(Whose::Own, error)))
+        rows.map_err(|error| self.failure(Failed::Statement(Whose::Own, error)))
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool> {

@@ -73,7 +73,7 @@ impl Session for Postgres {
         self.is_open = false;
         match self.pipeline.flush() {
             Ok(()) => Ok(()),
-            Err(Failed(_, error))
+            Err(Failed::Statement(_, error))
                 if error
                     .as_db_error()
                     .is_none_or(|db| db.parsed_severity() != Some(Severity::Error)) =>
@@ -84,7 +84,7 @@ impl Session for Postgres {
                 )))
             }
             // What a deferred constraint refuses, no savepoint could have saved.
-            Err(Failed(Whose::Manifest, error)) => Err(self.error(&error)),
+            Err(Failed::Statement(Whose::Manifest, error)) => Err(self.error(&error)),
             Err(failed) => Err(self.failure(failed)),
         }
     }

@@ -81,15 +81,22 @@ impl Wire {
         runtime.block_on(client.prepare_typed(sql, types))
     }
 
-    /// The driver sends requests in the order in which they are first polled.
+    /// The driver sends requests in the order in which they are first polled. None if they are not
+    /// all answered within `patience`, after which the connection is of no more use.
     pub fn send<'r>(
         &self,
         requests: impl Iterator<Item = &'r Request>,
-    ) -> Vec<Result<Answer, Error>> {
+        patience: Option<Duration>,
+    ) -> Option<Vec<Result<Answer, Error>>> {
         let (runtime, client) = self.parts();
-        runtime.block_on(
-            FuturesOrdered::from_iter(requests.map(|request| answer(client, request))).collect(),
-        )
+        let answers =
+            FuturesOrdered::from_iter(requests.map(|request| answer(client, request))).collect();
+        match patience {
+            Some(patience) => {
+                runtime.block_on(async { tokio::time::timeout(patience, answers).await.ok() })
+            }
+            None => Some(runtime.block_on(answers)),
+        }
     }
 }
 

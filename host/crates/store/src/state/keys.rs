@@ -116,12 +116,7 @@ impl Key {
             "UPDATE proviso_keys SET lease = ?4 WHERE agent = ?1 AND key = ?2 AND holder = ?3 AND lease <> 0 RETURNING lease",
             &[agent, key, holder, Arg::Int(until)],
         )?;
-        match held.is_empty() {
-            true => {
-                Err(StoreError::Unavailable("another process has taken over this run's key".into()))
-            }
-            false => Ok(()),
-        }
+        if held.is_empty() { Err(StoreError::KeyLost) } else { Ok(()) }
     }
 }
 
