@@ -122,7 +122,7 @@ fn reject(
 ) -> Result<Option<Proposal>, StoreError> {
     let Some(mut proposal) = holds::take_refused(tx, id, after)? else { return Ok(None) };
     proposal.reject(Stage::Review, reason.to_owned());
-    ledger::append(tx, run_of(id), &[ruling, Entry::of(&proposal)])?;
+    ledger::append(tx, run_of(id), &[ruling, Entry::of(proposal.clone())])?;
     Ok(Some(proposal))
 }
 

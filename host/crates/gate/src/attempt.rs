@@ -88,7 +88,7 @@ impl Question for Look {
                     Reservation::default()
                 }
             };
-            Rehearsed { entry: entry(&proposal, &grounds, &[]), proposal, reservation }
+            Rehearsed { entry: Entry::of(proposal.clone()).with(evidence(&grounds, &[])), proposal, reservation }
         }))
     }
 }
@@ -98,7 +98,7 @@ pub(crate) struct Commit(pub Arc<Attempt>);
 
 impl Job for Commit {
     /// There is no proposal if someone else has decided its hold.
-    type Output = (Reached<Option<Proposal>>, Vec<Entry>);
+    type Output = (Reached<Option<Arc<Proposal>>>, Vec<Entry>);
 
     fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
         self.0.lookups(rows)
@@ -129,12 +129,12 @@ impl Job for Commit {
         proposal.checks = checks;
         let started = attempt.start(tx, verdict, &mut proposal)?;
         Ok(Box::new(move |tx| {
-            let entry = match started {
-                Started::Nothing(state) => entry(&proposal, &grounds, &[]).with_state(state),
-                Started::Effects(effects) => {
-                    attempt.finish(tx, *effects, &mut proposal, &grounds)?
-                }
+            let (evidence, state) = match started {
+                Started::Nothing(state) => (evidence(&grounds, &[]), state),
+                Started::Effects(effects) => attempt.finish(tx, *effects, &mut proposal, &grounds)?,
             };
+            let proposal = Arc::new(proposal);
+            let entry = Entry::of(proposal.clone()).with(evidence).with_state(state);
             let approval = attempt.approval.as_ref();
             // A slow moment is no reason to throw a person's approval away.
             if let Some(why) =
@@ -253,14 +253,15 @@ impl Attempt {
         Ok(Started::Nothing(None))
     }
 
-    /// Once the SQL effects have run, the proposal is applied, or its requests are queued.
+    /// Once the SQL effects have run, the proposal is applied, or its requests are queued. Gives the
+    /// data of its entry, and the hash of its row in the outbox if it has one.
     fn finish(
         &self,
         tx: &mut Transaction<'_>,
         (performing, reservation): (Performing<'_>, Reservation),
         proposal: &mut Proposal,
         grounds: &Grounds,
-    ) -> Result<Entry> {
+    ) -> Result<(String, Option<String>)> {
         let then = |plan: &mut Plan<'_>| match plan.requests()? {
             none if none.is_empty() => Ok((none, plan.result()?)),
             requests => Ok((requests, None)),
@@ -269,13 +270,13 @@ impl Attempt {
             Ok(done) => done,
             Err(why) => {
                 proposal.fail(why);
-                return Ok(entry(proposal, grounds, &[]));
+                return Ok((evidence(grounds, &[]), None));
             }
         };
         if requests.is_empty() {
             proposal.set(Outcome::Applied, None);
             proposal.result = result;
-            return Ok(entry(proposal, grounds, plan.performed()));
+            return Ok((evidence(grounds, plan.performed()), None));
         }
         proposal.set(Outcome::Pending, None);
         let delivery = Delivery {
@@ -289,7 +290,7 @@ impl Attempt {
             current: Tries::default(),
         };
         let state = outbox::put(tx, &Item { state: State::Queued, due: tx.now(), delivery })?;
-        Ok(entry(proposal, grounds, plan.performed()).with_state(state))
+        Ok((evidence(grounds, plan.performed()), Some(state)))
     }
 }
 
@@ -311,7 +312,8 @@ fn refuse(proposal: &mut Proposal, verdict: Verdict<'_>) {
     }
 }
 
-fn entry(proposal: &Proposal, grounds: &Grounds, effects: &[Performed]) -> Entry {
+/// The data of a decision's entry.
+fn evidence(grounds: &Grounds, effects: &[Performed]) -> String {
     #[derive(Serialize)]
     struct Evidence<'a> {
         #[serde(flatten)]
@@ -319,5 +321,5 @@ fn entry(proposal: &Proposal, grounds: &Grounds, effects: &[Performed]) -> Entry
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         effects: &'a [Performed],
     }
-    Entry::of(proposal).with(to_json_text(&Evidence { grounds, effects }))
+    to_json_text(&Evidence { grounds, effects })
 }

@@ -10,6 +10,7 @@ use proviso_store::{Result, StoreError, plain};
 use serde::Serialize;
 
 use crate::delivery::Locked;
+use crate::http::Failure;
 use crate::{Approver, Gate, GateError};
 
 /// How long one delivery spends waiting between tries, before it leaves the rest to a later one.
@@ -77,14 +78,19 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
                 (_, Ok(())) => row.claim(),
             }
         });
-        let delivery = match claimed.await? {
-            Some((true, item)) => item.delivery,
+        let Item { delivery, due, .. } = match claimed.await? {
+            Some((true, item)) => item,
             other => return Ok(other.map(|(_, item)| item.delivery.proposal)),
         };
 
         let key = delivery.key();
         let header = key.as_ref().map(|(name, key)| (*name, key.as_str()));
-        let answer = gate.services.send(delivery.request(), header).await;
+        let timeout = gate.policy.settings.services[&*delivery.request().service].timeout;
+        let answer = match due.duration_since(gate.clock.now()).try_into().is_ok_and(|left: Duration| left >= timeout) {
+            true => gate.services.send(delivery.request(), header).await,
+            // Once it is due, someone may find that it was not sent, and act on that.
+            false => Err(Failure::NotSent("its sender was held up for too long".to_owned())),
+        };
 
         let attempt = delivery.attempts;
         let conclude = move |row: &mut Locked<'_, '_>| {

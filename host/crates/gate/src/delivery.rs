@@ -129,7 +129,7 @@ impl<'a> Locked<'a, '_> {
     pub fn doubt(&mut self, why: &str) -> Result<()> {
         self.record(Step::InDoubt, Some(why), None);
         self.item.delivery.proposal.set(Outcome::Pending, Some(format!("in-doubt: {why}")));
-        self.entries.push(Entry::of(&self.item.delivery.proposal));
+        self.entries.push(Entry::of(self.item.delivery.proposal.clone()));
         self.put(State::InDoubt, self.tx.now())
     }
 
@@ -267,7 +267,7 @@ impl<'a> Locked<'a, '_> {
     }
 
     fn remove(&mut self) -> Result<()> {
-        self.entries.push(Entry::of(&self.item.delivery.proposal));
+        self.entries.push(Entry::of(self.item.delivery.proposal.clone()));
         outbox::remove(self.tx, &self.item.delivery.proposal.id)
     }
 

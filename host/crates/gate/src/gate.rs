@@ -34,7 +34,7 @@ impl Gate {
                 let (action, args) = proposed.echo();
                 let mut proposal = Proposal::undecided(id, action, args);
                 proposal.reject(stage, reason);
-                docket.journal.push(&Entry::of(&proposal).with(proposed.as_sent()));
+                docket.journal.push(&Entry::of(proposal.clone()).with(proposed.as_sent()));
                 docket.proposals.push(proposal);
                 return Ok(docket.journal.flush().await?);
             }
@@ -53,7 +53,7 @@ impl Gate {
             }
             Err(error) => {
                 proposal.fail(format!("nothing was done: {error}"));
-                docket.journal.push(&Entry::of(&proposal));
+                docket.journal.push(&Entry::of(proposal.clone()));
             }
             Ok(()) if proposal.outcome == Outcome::Pending => {
                 match deliver(self, &mut docket.journal, &proposal.id).await {
@@ -125,7 +125,7 @@ impl Gate {
         }
         loop {
             match docket.journal.commit(Commit(attempt.clone())).await {
-                Ok(Ok(decided)) => return Ok(decided),
+                Ok(Ok(decided)) => return Ok(decided.map(Arc::unwrap_or_clone)),
                 Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
                 // The effects took their ledger entry down with them. Record that they cannot be made.
                 Err(StoreError::Aborted(why)) if attempt.cannot.is_none() => {

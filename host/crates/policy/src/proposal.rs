@@ -3,10 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::CheckVerdict;
-use crate::value::document;
+use crate::value::{document, to_json_text};
+use crate::{CheckStatus, CheckVerdict};
 
 /// A proposal, and what the gate did about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,25 +144,31 @@ impl Proposal {
     /// What the agent is told. It is built from a list of what may be said, because figures can be
     /// data that the agent is not allowed to read.
     pub fn for_agent(&self) -> String {
-        let without_nulls = |mut object: serde_json::Value| {
-            if let Some(fields) = object.as_object_mut() {
-                fields.retain(|_, value| !value.is_null());
-            }
-            object
-        };
-        let checks = self
-            .checks
-            .iter()
-            .map(|check| json!({"id": check.id, "status": check.status, "reason": check.reason}));
-        let told = json!({
-            "id": self.id,
-            "outcome": self.outcome,
-            "stage": self.stage,
-            "reason": self.reason,
-            "result": self.result,
-            "first": self.first,
-            "checks": checks.map(without_nulls).collect::<Vec<_>>(),
-        });
-        without_nulls(told).to_string()
+        // The fields are in order, and have to stay so: a replay gives the guest these same bytes.
+        #[derive(Serialize)]
+        struct Told<'a> {
+            checks: Vec<Check<'a>>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            first: &'a Option<First>,
+            id: &'a str,
+            outcome: Outcome,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            reason: &'a Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            result: Option<&'a serde_json::Value>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            stage: Option<Stage>,
+        }
+        #[derive(Serialize)]
+        struct Check<'a> {
+            id: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            reason: &'a Option<String>,
+            status: CheckStatus,
+        }
+        let Self { id, outcome, stage, reason, result, first, checks, .. } = self;
+        let checks = checks.iter().map(|check| Check { id: &check.id, reason: &check.reason, status: check.status });
+        let result = result.as_ref().filter(|result| !result.is_null());
+        to_json_text(&Told { checks: checks.collect(), first, id, outcome: *outcome, reason, result, stage: *stage })
     }
 }

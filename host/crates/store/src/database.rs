@@ -8,7 +8,7 @@ use crate::Location;
 use crate::batch::Fault;
 use crate::error::{Result, crashed};
 use crate::job::{Company, Job, Task};
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, RunsInHand};
 use crate::tenant::Tenant;
 
 #[derive(Clone)]
@@ -18,6 +18,7 @@ struct Pool {
     /// Before the writes, so that the writer closes last: only it can fold SQLite's log away.
     reads: Lanes,
     writes: Lanes,
+    runs: RunsInHand,
 }
 
 impl Database {
@@ -49,11 +50,12 @@ impl Database {
     }
 
     fn new(location: &Location, most: impl Fn(Access) -> usize) -> Self {
+        let runs = RunsInHand::default();
         let lanes = |access| {
             let location = location.clone();
-            Lanes::new(access, most(access), Box::new(move || location.connect(access)))
+            Lanes::new(access, most(access), &runs, Box::new(move || location.connect(access)))
         };
-        Self(Arc::new(Pool { reads: lanes(Access::Read), writes: lanes(Access::Write) }))
+        Self(Arc::new(Pool { reads: lanes(Access::Read), writes: lanes(Access::Write), runs }))
     }
 
     fn lanes(&self, access: Access) -> &Lanes {
@@ -73,6 +75,10 @@ impl Door {
     pub fn new(database: &Database, access: Access, tenant: Arc<Tenant>) -> Self {
         database.lanes(access).reload();
         Self { database: database.clone(), access, tenant }
+    }
+
+    pub fn attend(&self) -> RunsInHand {
+        self.database.0.runs.clone()
     }
 
     pub fn run<J: Job>(

@@ -1,11 +1,12 @@
 //! A queue of jobs, and the threads and connections that serve it.
 //!
 //! Jobs that arrive while a batch runs make up the next one, so one lane is enough while all goes
-//! quickly. Another starts only when a job has been kept waiting.
+//! quickly. Another starts only when a job has been kept waiting. While many runs are in hand, a job
+//! also waits a moment for theirs, since a transaction costs far more than a job.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -17,6 +18,9 @@ use crate::job::{Company, Task};
 
 pub(crate) type Open = Box<dyn Fn() -> Result<Box<dyn Session>> + Send + Sync>;
 
+/// Each run that is in hand holds a clone.
+pub(crate) type RunsInHand = Arc<()>;
+
 pub(crate) struct Lanes(Arc<Shared>);
 
 struct Shared {
@@ -27,6 +31,7 @@ struct Shared {
     access: Access,
     /// With none, the queue is served only by [`Lanes::turn`].
     most: usize,
+    runs: Weak<()>,
     loads: AtomicU64,
     turnstile: Mutex<()>,
 }
@@ -38,8 +43,8 @@ struct State {
     idle: Vec<Box<dyn Session>>,
     threads: Vec<JoinHandle<()>>,
     busy: usize,
-    /// Whether a thread is waiting to see if the next task is kept waiting.
-    is_watched: bool,
+    /// The threads that will look at the queue again when a wait is up.
+    watchers: usize,
     is_closed: bool,
 }
 
@@ -47,23 +52,25 @@ struct Pace {
     most_jobs: usize,
     /// How long a batch goes on taking up jobs.
     time: Duration,
+    /// A batch starts once it has a job for each so many runs in hand, or after `linger`.
+    one_in: usize,
+    linger: Duration,
     /// How long a job waits for a busy lane, before another takes it.
     patience: Duration,
 }
 
-const READS: Pace =
-    Pace { most_jobs: 32, time: Duration::from_millis(2), patience: Duration::from_millis(4) };
-const WRITES: Pace =
-    Pace { most_jobs: 128, time: Duration::from_millis(50), patience: Duration::from_millis(25) };
+const READS: Pace = Pace { most_jobs: 32, time: Duration::from_millis(2), one_in: 4, linger: Duration::from_millis(1), patience: Duration::from_millis(4) };
+const WRITES: Pace = Pace { most_jobs: 128, time: Duration::from_millis(50), one_in: 2, linger: Duration::from_millis(3), patience: Duration::from_millis(25) };
 
 impl Lanes {
-    pub fn new(access: Access, most: usize, open: Open) -> Self {
+    pub fn new(access: Access, most: usize, runs: &RunsInHand, open: Open) -> Self {
         Self(Arc::new(Shared {
             state: Mutex::default(),
             wake: Condvar::new(),
             open,
             access,
             most,
+runs: Arc::downgrade(runs),
             loads: AtomicU64::new(0),
             turnstile: Mutex::default(),
         }))
@@ -122,7 +129,7 @@ impl Shared {
     /// Sees to it that a thread will look at the queue.
     fn rouse(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let Some(wait) = self.wait(&state) else { return };
-        if state.is_closed || state.is_watched && !wait.is_zero() {
+        if state.is_closed || state.watchers > 0 && !wait.is_zero() {
             return;
         } else if state.threads.len() > state.busy {
             drop(state);
@@ -149,14 +156,17 @@ impl Shared {
     /// How long until a free lane should take the next task, if there is one.
     fn wait(&self, state: &State) -> Option<Duration> {
         let next = state.next()?;
-        // A read that is alone gains nothing by waiting for company.
-        let is_lone_read = self.access == Access::Read && next.company != Company::Any;
-        let is_due = state.busy == 0 || is_lone_read;
-        Some(if is_due {
-            Duration::ZERO
-        } else {
-            self.pace().patience.saturating_sub(next.since.elapsed())
-        })
+        let (pace, is_alone) = (self.pace(), next.company != Company::Any);
+        let waiting: usize = state.queues.iter().map(|(_, tasks)| tasks.len()).sum();
+        let is_enough = is_alone || waiting >= pace.most_jobs.min(self.runs.strong_count().saturating_sub(1) / pace.one_in);
+        let wait = match state.busy {
+            0 if is_enough => Duration::ZERO,
+            0 => pace.linger,
+            // Reads do not conflict, and one that is alone gains nothing by waiting.
+            _ if is_alone && self.access == Access::Read => Duration::ZERO,
+            _ => pace.patience,
+        };
+        Some(wait.saturating_sub(next.since.elapsed()))
     }
 
     fn serve(self: Arc<Self>) {
@@ -167,10 +177,10 @@ impl Shared {
                 None => self.wake.wait(state).unwrap_or_else(PoisonError::into_inner),
                 Some(Duration::ZERO) => self.run_batch(state, None),
                 Some(wait) => {
-                    state.is_watched = true;
+                    state.watchers += 1;
                     let (mut state, _) =
                         self.wake.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner);
-                    state.is_watched = false;
+                    state.watchers -= 1;
                     state
                 }
             };

@@ -7,6 +7,7 @@ use proviso_policy::{Policy, Settings};
 
 use crate::database::Door;
 use crate::job::{Company, Job, plain};
+use crate::lanes::RunsInHand;
 use crate::tenant::Tenant;
 use crate::turn::Format;
 use crate::{Clock, Database, Progress, Result, Transaction, ledger, migrate, tables};
@@ -62,6 +63,11 @@ impl Writer {
 
     pub fn clock(&self) -> &dyn Clock {
         &*self.0.tenant.clock
+    }
+
+    /// While the answer lives, batches expect a run to be sending jobs.
+    pub(crate) fn attend(&self) -> RunsInHand {
+        self.0.attend()
     }
 
     pub(crate) fn tenant(&self) -> &Tenant {

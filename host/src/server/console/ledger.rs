@@ -125,7 +125,7 @@ impl Moment {
             Event::Proposal(proposal) => {
                 (moment.title, moment.fields) =
                     (format!("Proposal {}", proposal.action), fields(&proposal.args));
-                moment.proposal = Some(proposal);
+                moment.proposal = Some(std::sync::Arc::unwrap_or_clone(proposal));
             }
             Event::Decision(Decided { decision, by, note, .. }) => {
                 moment.title = format!(

@@ -1,5 +1,7 @@
 //! An entry of the ledger, as the rest of Proviso makes and reads it.
 
+use std::sync::Arc;
+
 use proviso_policy::Proposal;
 
 use super::Event;
@@ -21,8 +23,9 @@ impl Entry {
     }
 
     /// How a proposal stands.
-    pub fn of(proposal: &Proposal) -> Self {
-        Self::new(Event::Proposal(proposal.clone())).about(&proposal.id)
+    pub fn of(proposal: impl Into<Arc<Proposal>>) -> Self {
+        let proposal = proposal.into();
+        Self { subject: Some(proposal.id.clone()), ..Self::new(Event::Proposal(proposal)) }
     }
 
     pub fn about(self, subject: &str) -> Self {

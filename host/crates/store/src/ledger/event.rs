@@ -1,6 +1,7 @@
 //! All that an entry of the ledger can record.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use proviso_policy::value::{document, to_json_text};
@@ -44,7 +45,7 @@ events! {
     "prompt" => Prompt(Prompt),
     "log" => Log(Logged),
     /// Its data is the grounds of the decision, and the statements that ran.
-    "proposal" => Proposal(Proposal),
+    "proposal" => Proposal(Arc<Proposal>),
     /// How a proposal with HTTP effects stood when its proposer was answered. It may have moved on.
     "told" => Told(Proposal),
     "review" => Review(Review),

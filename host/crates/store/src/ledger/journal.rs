@@ -8,6 +8,7 @@ use proviso_policy::{Lookup, Rows};
 use super::chain::{self, Prepared};
 use super::{Entry, Head};
 use crate::keys::Key;
+use crate::lanes::RunsInHand;
 use crate::{Job, Rest, Result, StoreError, Transaction, Writer, plain};
 
 /// Sees each entry of a run as it happens.
@@ -17,6 +18,7 @@ pub struct Journal {
     run: Text,
     /// A dry run has none, and so nothing in it can write.
     writer: Option<Writer>,
+    _in_hand: Option<RunsInHand>,
     waiting: Vec<Arc<Prepared>>,
     bytes: usize,
     /// Where the chain ended at our last commit, which saves asking. Others seldom add to it.
@@ -34,6 +36,7 @@ impl Journal {
     pub fn new(run: Text, writer: Option<Writer>) -> Self {
         Self {
             run,
+_in_hand: writer.as_ref().map(Writer::attend),
             writer,
             waiting: Vec::new(),
             bytes: 0,

@@ -1,5 +1,7 @@
 //! A run as its entries tell it.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use proviso_policy::Proposal;
 
@@ -27,7 +29,7 @@ impl RunRecord {
             Event::Start(started) if self.started.is_none() => {
                 self.started = Some((at.to_owned(), started))
             }
-            Event::Proposal(proposal) => drop(self.proposals.insert(proposal.id.clone(), proposal)),
+            Event::Proposal(proposal) => drop(self.proposals.insert(proposal.id.clone(), Arc::unwrap_or_clone(proposal))),
             Event::End(ended) => self.ended = Some(ended),
             _ => {}
         }

@@ -66,6 +66,11 @@ impl Postgres {
         self.pipeline.flush().map_err(|failed| self.failure(failed))
     }
 
+    /// For a statement with no values. Gives its ticket.
+    fn queue_own(&mut self, sql: &str) -> Result<Option<usize>> {
+        self.pipeline.own(sql, &[]).map_err(|failed| self.failure(failed))
+    }
+
     fn answer(&mut self, ticket: usize) -> Result<Answer> {
         match self.pipeline.take(ticket) {
             Some(answer) => Ok(answer),

@@ -117,7 +117,7 @@ impl Pipeline {
             };
             let types = Vec::from_iter(columns.iter().map(|(ty, _)| array(ty)));
             let statement = self.prepared(sql, || {
-                (numbered(&sql.replacen("VALUES (", "SELECT * FROM unnest(", 1)), types.clone())
+                (from_arrays(sql, types.len()), types.clone())
             })?;
             let params = columns
                 .into_iter()
@@ -180,6 +180,13 @@ impl Pipeline {
             .map_err(|error| Failed::Statement(Whose::Own, error))?;
         Ok(self.own.entry(key.to_owned()).or_insert(statement).clone())
     }
+}
+
+/// An `INSERT … VALUES` as one from arrays. The subqueries hide their length from the planner, which
+/// would otherwise plan it again for every batch.
+fn from_arrays(sql: &str, columns: usize) -> String {
+    let sql = sql.replacen("VALUES (", "SELECT * FROM unnest(", 1);
+    (1..=columns).fold(sql, |sql, n| sql.replace(&format!("?{n}"), &format!("(SELECT ${n})")))
 }
 
 /// Proviso's own SQL numbers its values as SQLite does.

@@ -105,6 +105,12 @@ impl Postgres {
         self.queue_begin();
     }
 
+    /// Has the transaction end behind what is queued, which saves a trip.
+    pub(super) fn queue_end(&mut self) {
+        self.pipeline.script("ROLLBACK");
+        self.is_open = false;
+    }
+
     fn queue_begin(&mut self) {
         let manner = &self.turn.manner;
         let (mode, more) = match (self.access, manner.is_housekeeping) {
