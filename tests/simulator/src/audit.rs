@@ -151,7 +151,9 @@ fn against_the_ledger(
     for run in ledger::runs_before(db, None, i64::MAX)? {
         ledger::lines(db, &run, false, |line| {
             match line.parse()?.event {
-                Event::Proposal(proposal) => _ = outcomes.insert(proposal.id.clone(), proposal.outcome),
+                Event::Proposal(proposal) => {
+                    _ = outcomes.insert(proposal.id.clone(), proposal.outcome)
+                }
                 Event::Decision(Decided { decision: Ruling::Approved, .. }) => {
                     approved.extend(line.subject)
                 }

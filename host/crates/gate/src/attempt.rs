@@ -88,7 +88,11 @@ impl Question for Look {
                     Reservation::default()
                 }
             };
-            Rehearsed { entry: Entry::of(proposal.clone()).with(evidence(&grounds, &[])), proposal, reservation }
+            Rehearsed {
+                entry: Entry::of(proposal.clone()).with(evidence(&grounds, &[])),
+                proposal,
+                reservation,
+            }
         }))
     }
 }
@@ -131,7 +135,9 @@ impl Job for Commit {
         Ok(Box::new(move |tx| {
             let (evidence, state) = match started {
                 Started::Nothing(state) => (evidence(&grounds, &[]), state),
-                Started::Effects(effects) => attempt.finish(tx, *effects, &mut proposal, &grounds)?,
+                Started::Effects(effects) => {
+                    attempt.finish(tx, *effects, &mut proposal, &grounds)?
+                }
             };
             let proposal = Arc::new(proposal);
             let entry = Entry::of(proposal.clone()).with(evidence).with_state(state);

@@ -86,7 +86,11 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
         let key = delivery.key();
         let header = key.as_ref().map(|(name, key)| (*name, key.as_str()));
         let timeout = gate.policy.settings.services[&*delivery.request().service].timeout;
-        let answer = match due.duration_since(gate.clock.now()).try_into().is_ok_and(|left: Duration| left >= timeout) {
+        let answer = match due
+            .duration_since(gate.clock.now())
+            .try_into()
+            .is_ok_and(|left: Duration| left >= timeout)
+        {
             true => gate.services.send(delivery.request(), header).await,
             // Once it is due, someone may find that it was not sent, and act on that.
             false => Err(Failure::NotSent("its sender was held up for too long".to_owned())),

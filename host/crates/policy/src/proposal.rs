@@ -167,8 +167,20 @@ impl Proposal {
             status: CheckStatus,
         }
         let Self { id, outcome, stage, reason, result, first, checks, .. } = self;
-        let checks = checks.iter().map(|check| Check { id: &check.id, reason: &check.reason, status: check.status });
+        let checks = checks.iter().map(|check| Check {
+            id: &check.id,
+            reason: &check.reason,
+            status: check.status,
+        });
         let result = result.as_ref().filter(|result| !result.is_null());
-        to_json_text(&Told { checks: checks.collect(), first, id, outcome: *outcome, reason, result, stage: *stage })
+        to_json_text(&Told {
+            checks: checks.collect(),
+            first,
+            id,
+            outcome: *outcome,
+            reason,
+            result,
+            stage: *stage,
+        })
     }
 }

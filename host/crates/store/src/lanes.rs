@@ -59,8 +59,20 @@ struct Pace {
     patience: Duration,
 }
 
-const READS: Pace = Pace { most_jobs: 32, time: Duration::from_millis(2), one_in: 4, linger: Duration::from_millis(1), patience: Duration::from_millis(4) };
-const WRITES: Pace = Pace { most_jobs: 128, time: Duration::from_millis(50), one_in: 2, linger: Duration::from_millis(3), patience: Duration::from_millis(25) };
+const READS: Pace = Pace {
+    most_jobs: 32,
+    time: Duration::from_millis(2),
+    one_in: 4,
+    linger: Duration::from_millis(1),
+    patience: Duration::from_millis(4),
+};
+const WRITES: Pace = Pace {
+    most_jobs: 128,
+    time: Duration::from_millis(50),
+    one_in: 2,
+    linger: Duration::from_millis(3),
+    patience: Duration::from_millis(25),
+};
 
 impl Lanes {
     pub fn new(access: Access, most: usize, runs: &RunsInHand, open: Open) -> Self {
@@ -70,7 +82,7 @@ impl Lanes {
             open,
             access,
             most,
-runs: Arc::downgrade(runs),
+            runs: Arc::downgrade(runs),
             loads: AtomicU64::new(0),
             turnstile: Mutex::default(),
         }))
@@ -158,7 +170,9 @@ impl Shared {
         let next = state.next()?;
         let (pace, is_alone) = (self.pace(), next.company != Company::Any);
         let waiting: usize = state.queues.iter().map(|(_, tasks)| tasks.len()).sum();
-        let is_enough = is_alone || waiting >= pace.most_jobs.min(self.runs.strong_count().saturating_sub(1) / pace.one_in);
+        let is_enough = is_alone
+            || waiting
+                >= pace.most_jobs.min(self.runs.strong_count().saturating_sub(1) / pace.one_in);
         let wait = match state.busy {
             0 if is_enough => Duration::ZERO,
             0 => pace.linger,

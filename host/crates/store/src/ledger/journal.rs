@@ -36,7 +36,7 @@ impl Journal {
     pub fn new(run: Text, writer: Option<Writer>) -> Self {
         Self {
             run,
-_in_hand: writer.as_ref().map(Writer::attend),
+            _in_hand: writer.as_ref().map(Writer::attend),
             writer,
             waiting: Vec::new(),
             bytes: 0,

@@ -29,7 +29,9 @@ impl RunRecord {
             Event::Start(started) if self.started.is_none() => {
                 self.started = Some((at.to_owned(), started))
             }
-            Event::Proposal(proposal) => drop(self.proposals.insert(proposal.id.clone(), Arc::unwrap_or_clone(proposal))),
+            Event::Proposal(proposal) => {
+                drop(self.proposals.insert(proposal.id.clone(), Arc::unwrap_or_clone(proposal)))
+            }
             Event::End(ended) => self.ended = Some(ended),
             _ => {}
         }

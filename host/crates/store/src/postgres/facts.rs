@@ -37,7 +37,9 @@ pub(super) type Recheck<'a> = (&'a Answers<'a>, &'a Lookup<'a>, usize);
 impl Postgres {
     pub(super) fn gather<'t>(&mut self, tasks: &'t [Task]) -> Result<Vec<Answers<'t>>> {
         if self.access == Access::Read {
-            return gather(tasks, |lookups| self.select(lookups, Lock::No, |_| Ok(())).map(|(found, _)| found));
+            return gather(tasks, |lookups| {
+                self.select(lookups, Lock::No, |_| Ok(())).map(|(found, _)| found)
+            });
         }
         let mut has_locks = false;
         let all = gather(tasks, |lookups| {
@@ -90,9 +92,13 @@ impl Postgres {
     fn select_facts(&mut self, lookups: &[&Lookup<'_>]) -> Result<(Vec<Found>, bool)> {
         if !self.turn.is_careful() {
             let mut written = None;
-            let ask = |postgres: &mut Self| postgres.queue_own(WRITTEN).map(|ticket| written = ticket);
+            let ask =
+                |postgres: &mut Self| postgres.queue_own(WRITTEN).map(|ticket| written = ticket);
             let selected = self.select(lookups, Lock::Rows, ask)?;
-            let is_clean = written.map(|ticket| self.answer(ticket)).transpose()?.is_some_and(|answer| answer.rows.is_empty());
+            let is_clean = written
+                .map(|ticket| self.answer(ticket))
+                .transpose()?
+                .is_some_and(|answer| answer.rows.is_empty());
             return if is_clean { Ok(selected) } else { Err(StoreError::NeedsCare) };
         }
         let (mut all, mut has_locks) = (Vec::new(), false);
@@ -124,10 +130,15 @@ impl Postgres {
 
     /// Sends them together, and stops at the first that is refused. Also says whether a row was locked.
     /// `then` queues what is to travel behind the last of them.
-    fn select(&mut self, lookups: &[&Lookup<'_>], lock: Lock, mut then: impl FnMut(&mut Self) -> Result<()>) -> Result<(Vec<Found>, bool)> {
+    fn select(
+        &mut self,
+        lookups: &[&Lookup<'_>],
+        lock: Lock,
+        mut then: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<(Vec<Found>, bool)> {
         let (mut all, mut has_locks) = (Vec::new(), false);
         let mut chunks = lookups.chunks(AT_ONCE);
-while let Some(lookups) = chunks.next() {
+        while let Some(lookups) = chunks.next() {
             // Preparing would send what is queued, and so must come first.
             let mut unsent = None;
             let mut ready = lookups;
@@ -146,8 +157,8 @@ while let Some(lookups) = chunks.next() {
                 tickets.push(self.queue(lookup.statement(), &lookup.values, lookup.cap, lock)?);
             }
             if chunks.len() == 0 {
- then(self)?;
-}
+                then(self)?;
+            }
             let mut refusal = refusable(self.flush())?.err();
             for (lookup, (ticket, lock)) in ready.iter().zip(tickets) {
                 if !self.pipeline.has(ticket)
@@ -200,9 +211,9 @@ while let Some(lookups) = chunks.next() {
         // Behind a pooler, it may be waiting for the very connection that waits for it.
         witness.pipeline.patience = Some(manner.sql_time + Duration::from_secs(1));
         let end = |witness: &mut Self| {
-witness.queue_end();
-Ok(())
-};
+            witness.queue_end();
+            Ok(())
+        };
         let found = begun.and_then(|()| witness.select(lookups, Lock::No, end));
         witness.end();
         self.turn.ran_out_of_time |= witness.turn.ran_out_of_time;

@@ -116,9 +116,8 @@ impl Pipeline {
                 _ => Pg::TEXT_ARRAY,
             };
             let types = Vec::from_iter(columns.iter().map(|(ty, _)| array(ty)));
-            let statement = self.prepared(sql, || {
-                (from_arrays(sql, types.len()), types.clone())
-            })?;
+            let statement =
+                self.prepared(sql, || (from_arrays(sql, types.len()), types.clone()))?;
             let params = columns
                 .into_iter()
                 .zip(&types)

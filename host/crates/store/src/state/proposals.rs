@@ -26,7 +26,9 @@ pub fn latest(db: &mut Snapshot<'_>, id: &str) -> Result<Option<Proposal>> {
     let entry =
         ledger::line_at(db, run_of(id), row.int(1)?)?.map(|line| line.parse()).transpose()?;
     match entry.map(|entry| entry.event) {
-        Some(Event::Proposal(proposal)) if proposal.id == id => Ok(Some(Arc::unwrap_or_clone(proposal))),
+        Some(Event::Proposal(proposal)) if proposal.id == id => {
+            Ok(Some(Arc::unwrap_or_clone(proposal)))
+        }
         Some(_) => Err(damaged(format_args!("proposal {id} is not where its index says"))),
         None => Ok(None),
     }
