@@ -142,3 +142,17 @@ fn a_request_that_is_put_back_after_it_was_sent_is_not_sent_again() {
     bank.project.execute("INSERT INTO proviso_outbox SELECT * FROM saved");
     bank.does_nothing(&["outbox", "deliver"]);
 }
+
+#[test]
+fn denying_an_edited_hold_frees_just_what_it_had_reserved() {
+    for body in ["'not JSON'", r#"replace(body, '"key":"', '"key":"x')"#] {
+        let bank = Bank::new();
+        let limits = "hold_if = 'true'\nonce_per = 'args.cents'\nbudgets = [{ id = 'ONE', max = 1, window = '24h' }]";
+        bank.project.edit("proviso.toml", r#"hold_if = "true""#, limits);
+        let id = bank.propose("credit", "held");
+        bank.propose("credit", "duplicate");
+        bank.project.execute(&format!("UPDATE proviso_holds SET body = {body}"));
+        bank.project.cli(&["deny", &id, "--by", "manager"]).exits(0).says("rejected");
+        bank.propose("credit", "held");
+    }
+}

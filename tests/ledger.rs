@@ -1,5 +1,7 @@
 //! What the ledger records, and what `verify` finds.
 
+mod removal;
+
 use serde_json::json;
 
 use crate::support::{Project, each};

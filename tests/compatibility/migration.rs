@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::migrate;
-use crate::support::{Project, Ran, each};
+use crate::support::{Project, Ran, each, postgres};
 
 struct Long {
     project: Project,
@@ -19,7 +19,10 @@ struct Long {
 
 impl Long {
     fn new(runs: usize) -> Self {
-        let project = Project::new("", "");
+        Self::on(Project::new("", ""), runs)
+    }
+
+    fn on(project: Project, runs: usize) -> Self {
         let url = project.postgres.as_ref().map_or("sqlite:shop.db", |database| &database.url);
         project.write("proviso.toml", MANIFEST.replace("sqlite:shop.db", url));
         project.write("shop.db", "");
@@ -115,6 +118,18 @@ fn a_migration_that_is_killed_again_and_again_loses_nothing() {
     migrate(&long.project);
     long.is_whole();
     assert!(left_halfway > 0, "no kill fell inside the migration");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn on_postgres_a_view_of_the_old_ledger_stops_the_migration_before_it_starts() {
+    let long = Long::on(Project::on_postgres(&postgres::server(), "", ""), 2_000);
+    long.project.execute("CREATE VIEW recent AS SELECT * FROM proviso_ledger");
+    long.project.cli(&["holds"]).exits(2).says("other objects depend on it");
+    assert_eq!(long.project.rows("SELECT format FROM proviso_meta"), json!([[1]]));
+    long.project.execute("DROP VIEW recent");
+    migrate(&long.project);
+    long.is_whole();
 }
 
 #[test]

@@ -67,6 +67,16 @@ fn a_session_that_has_grown_too_long_is_refused_and_not_cut() {
     shop.cli(&["run", "more", "--session", "a\nb"]).exits(2).says("on one line");
 }
 
+#[test]
+fn the_limit_on_a_session_counts_what_was_said_and_not_its_json() {
+    let model = counting();
+    let shop = shop(&model, "[limits]\nmessage = 6000");
+    say(&shop, &"\"".repeat(1500), &[]);
+    shop.cli(&["run", &"\"".repeat(2000), "--session", "s"]).exits(1);
+    // The run starts, and it is its request to the model that is too large.
+    shop.cli(&["run", "more", "--session", "s"]).exits(1).says("limits.message");
+}
+
 #[tokio::test]
 async fn a_file_of_proposals_is_no_turn() {
     let model = counting();

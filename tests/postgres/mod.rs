@@ -1,6 +1,7 @@
 //! What is particular to PostgreSQL. The behavioural tests run on it as well: see xtask/src/test.rs.
 
 mod application_locks;
+mod batches;
 mod connections;
 mod isolation;
 #[cfg(feature = "server")]

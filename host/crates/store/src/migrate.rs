@@ -28,7 +28,8 @@ const NEW_COLUMNS: [&str; 3] = [
 
 /// Whoever could use the old ledger can use the tables that take its place.
 const COPY_GRANTS: &str = "DO $$ DECLARE given record; BEGIN
-    FOR given IN SELECT privilege_type, grantee FROM pg_class, aclexplode(relacl) WHERE oid = 'proviso_ledger_1'::regclass LOOP
+    FOR given IN SELECT privilege_type, grantee FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+        WHERE oid = 'proviso_ledger_1'::regclass LOOP
         EXECUTE format('GRANT %s ON proviso_ledger, proviso_dictionaries, proviso_uses, proviso_callers, proviso_proposals TO %s',
             given.privilege_type, CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END);
     END LOOP; END $$";
@@ -73,6 +74,10 @@ pub(crate) fn step(tx: &mut Transaction<'_>, before: Option<Progress>) -> Result
 fn start(tx: &mut Transaction<'_>) -> Result<()> {
     let is_postgres = tx.connection.is_postgres();
     if is_postgres {
+        // If something depends on the old ledger, say so while the old version can still be used.
+        for sql in ["SAVEPOINT trial", "DROP TABLE proviso_ledger", "ROLLBACK TO trial"] {
+            tx.own(sql, &[])?;
+        }
         // Without one, a table that is published for replication cannot be changed.
         tx.own("ALTER TABLE proviso_meta ADD PRIMARY KEY (format)", &[])?;
     }

@@ -127,11 +127,12 @@ impl Verified {
     /// Reports a run's first fault only: every entry after it would be suspect too.
     fn check_run(&mut self, db: &mut Snapshot<'_>, run: &Row) -> Result<()> {
         let id = run.text(0);
-        let (mut head, mut fault) = (Head::default(), None);
+        let (mut head, mut fault, mut removed_at) = (Head::default(), None, None);
         Commit::each(db, id, i64::MIN, |db, commit| {
             let lines = unless_damaged(commit.lines(db))?.unwrap_or_default();
             if let Some(removed) = removed(&commit, &lines).filter(|_| head.entries == 0) {
-                (head, self.removed) = (removed, self.removed + 1);
+                (head, removed_at) = (removed, Some(commit.seq));
+                self.removed += 1;
             }
             if fault.is_none() {
                 fault = check_commit(db, id, &head, &commit, &lines)?;
@@ -140,6 +141,9 @@ impl Verified {
             head = commit.head;
             Ok(true)
         })?;
+        if let Some(last) = removed_at.filter(|last| head.entries > *last) {
+            fault.get_or_insert(format!("entry {}: it was added to a removed run", last + 1));
+        }
         let expected = run.int(1).unwrap_or(0);
         let fault = fault.or_else(|| match head.entries.cmp(&expected) {
             std::cmp::Ordering::Less => Some(format!("entry {}: it is missing", head.entries + 1)),

@@ -18,7 +18,7 @@ use crate::batch::Session;
 use crate::connection::Read;
 use crate::error::refusable;
 use crate::job::{Answers, Task, gather};
-use crate::turn::{Care, Manner};
+use crate::turn::Manner;
 use crate::{Result, StoreError};
 
 /// How many statements are sent between two looks at the clock.
@@ -26,6 +26,8 @@ const AT_ONCE: usize = 128;
 
 /// If the witness has to wait, it is behind someone who waits for our locks.
 const WITNESS_LOCK_TIME: Duration = Duration::from_millis(100);
+
+const NO_WITNESS: &str = "the database did not answer a second connection, which a decision needs once it has locked a row: if there is a pooler, give it more connections";
 
 /// A relation that this transaction has locked as only a write does.
 const WRITTEN: &str = "SELECT relation::regclass::text FROM pg_lock_status()
@@ -137,7 +139,7 @@ impl Postgres {
         mut then: impl FnMut(&mut Self) -> Result<()>,
     ) -> Result<(Vec<Found>, bool)> {
         let (mut all, mut has_locks) = (Vec::new(), false);
-        let mut chunks = lookups.chunks(AT_ONCE);
+        let mut chunks = lookups.chunks(if self.turn.is_careful() { 1 } else { AT_ONCE });
         while let Some(lookups) = chunks.next() {
             // Preparing would send what is queued, and so must come first.
             let mut unsent = None;
@@ -205,11 +207,8 @@ impl Postgres {
             Some(witness) => witness,
             None => Box::new(Self::open(&self.location, Access::Read)?),
         };
-        let manner = &self.turn.manner;
-        let care = if manner.care == Care::Shared { Care::Shared } else { Care::Alone };
-        let begun = witness.begin(Manner { care, lock_time: WITNESS_LOCK_TIME, ..manner.clone() });
-        // Behind a pooler, it may be waiting for the very connection that waits for it.
-        witness.pipeline.patience = Some(manner.sql_time + Duration::from_secs(1));
+        let manner = Manner { lock_time: WITNESS_LOCK_TIME, ..self.turn.manner.clone() };
+        let begun = witness.begin(manner);
         let end = |witness: &mut Self| {
             witness.queue_end();
             Ok(())
@@ -217,6 +216,10 @@ impl Postgres {
         let found = begun.and_then(|()| witness.select(lookups, Lock::No, end));
         witness.end();
         self.turn.ran_out_of_time |= witness.turn.ran_out_of_time;
+        if witness.pipeline.wire.was_silent() && matches!(found, Err(StoreError::Unavailable(_))) {
+            // Behind a pooler, it may have been waiting for the very connection that waits for it.
+            return Err(StoreError::Unavailable(NO_WITNESS.into()));
+        }
         self.witness = (!matches!(found, Err(StoreError::Unavailable(_)))).then_some(witness);
         match found {
             Err(StoreError::Locked(_)) => Err(StoreError::Conflict),

@@ -15,6 +15,7 @@ mod wire;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use proviso_policy::Change;
 use proviso_policy::value::{Access, Described, SqlProblem, Type};
@@ -43,6 +44,8 @@ pub(crate) struct Postgres {
     catalog: Option<Arc<catalog::Catalog>>,
     turn: Turn,
     has_effects: bool,
+    /// Whether there have been effects since deferred triggers last ran.
+    may_have_deferred: bool,
     is_open: bool,
 }
 
@@ -57,6 +60,7 @@ impl Postgres {
             catalog: None,
             turn: Turn::new(Manner::default()),
             has_effects: false,
+            may_have_deferred: false,
             is_open: false,
         })
     }
@@ -94,12 +98,11 @@ impl Postgres {
         Ok(result)
     }
 
-    fn failure(&mut self, failed: Failed) -> StoreError {
-        let Failed::Statement(whose, error) = failed else {
-            // Not even a rollback would be answered.
-            self.is_open = false;
-            return StoreError::Unavailable("the database did not answer a second connection, which a decision needs once it has locked a row: if there is a pooler, give it more connections".into());
-        };
+    fn failure(&mut self, Failed(whose, error): Failed) -> StoreError {
+        if self.pipeline.wire.was_silent() && whose == Whose::Manifest && !self.turn.is_careful() {
+            // The server times each statement, so those that are sent together may all be within it.
+            return StoreError::NeedsCare;
+        }
         if error.code() == Some(&SqlState::FEATURE_NOT_SUPPORTED) {
             // Its table may have changed under it.
             self.manifest.clear();
@@ -121,7 +124,12 @@ impl Postgres {
     }
 
     fn error(&mut self, error: &Error) -> StoreError {
+        let wire = &self.pipeline.wire;
         match error.code() {
+            None if wire.was_silent() => StoreError::Unavailable(format!(
+                "the database did not answer within {:?}",
+                wire.patience
+            )),
             Some(&SqlState::QUERY_CANCELED) => self.turn.too_slow(),
             Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 StoreError::Locked(session::lock_wait(&self.turn.manner))
@@ -155,7 +163,7 @@ impl Read for Postgres {
         };
         let rows =
             self.answer(ticket)?.rows.iter().map(cells).collect::<std::result::Result<_, _>>();
-        rows.map_err(|error| self.failure(Failed::Statement(Whose::Own, error)))
+        rows.map_err(|error| self.failure(Failed(Whose::Own, error)))
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool> {
@@ -175,6 +183,7 @@ impl Read for Postgres {
 
     fn lift_time_limit(&mut self) -> Result<()> {
         self.pipeline.script("SET LOCAL statement_timeout = 0");
+        self.pipeline.wire.patience = Duration::MAX;
         Ok(())
     }
 
@@ -190,7 +199,7 @@ impl Write for Postgres {
 
     fn change(&mut self, change: &Change<'_>) -> Result<Sent> {
         self.turn.check_time()?;
-        self.has_effects = true;
+        (self.has_effects, self.may_have_deferred) = (true, true);
         let send = |postgres: &mut Self| {
             postgres
                 .queue(change.statement, &change.values, change.cap, Lock::No)

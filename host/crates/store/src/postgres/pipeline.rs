@@ -1,7 +1,6 @@
 //! Statements that wait to be sent together, and their answers.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use proviso_policy::Cap;
 use proviso_policy::value::Value;
@@ -16,8 +15,6 @@ pub(super) const NO_CAP: Cap = Cap { rows: usize::MAX, bytes: usize::MAX };
 
 pub(super) struct Pipeline {
     pub wire: Wire,
-    /// How long to wait for answers, if not for as long as the server takes.
-    pub patience: Option<Duration>,
     own: HashMap<String, Statement>,
     queued: Vec<(Request, Whose, Option<usize>)>,
     /// The rows of Proviso's own inserts. They are queued before any other statement of its own.
@@ -33,12 +30,8 @@ pub(super) enum Whose {
     Manifest,
 }
 
-pub(super) enum Failed {
-    /// The first statement that failed. Those after it failed because of it.
-    Statement(Whose, Error),
-    /// There was no answer in time.
-    Silence,
-}
+/// The first statement that failed. Those after it failed because of it.
+pub(super) struct Failed(pub Whose, pub Error);
 
 struct Insert {
     sql: &'static str,
@@ -52,7 +45,6 @@ impl Pipeline {
     pub fn new(wire: Wire) -> Self {
         Self {
             wire,
-            patience: None,
             own: HashMap::new(),
             queued: Vec::new(),
             inserts: Vec::new(),
@@ -136,12 +128,9 @@ impl Pipeline {
         if queued.is_empty() {
             return Ok(());
         }
-        let answers = self
-            .wire
-            .send(queued.iter().map(|(request, ..)| request), self.patience)
-            .ok_or(Failed::Silence)?;
+        let answers = self.wire.send(queued.iter().map(|(request, ..)| request));
         for ((_, whose, ticket), answer) in queued.into_iter().zip(answers) {
-            let answer = answer.map_err(|error| Failed::Statement(whose, error))?;
+            let answer = answer.map_err(|error| Failed(whose, error))?;
             self.answers.extend(ticket.map(|ticket| (ticket, answer)));
         }
         Ok(())
@@ -173,10 +162,8 @@ impl Pipeline {
         }
         self.flush()?;
         let (sql, types) = written();
-        let statement = self
-            .wire
-            .prepare(&sql, &types)
-            .map_err(|error| Failed::Statement(Whose::Own, error))?;
+        let statement =
+            self.wire.prepare(&sql, &types).map_err(|error| Failed(Whose::Own, error))?;
         Ok(self.own.entry(key.to_owned()).or_insert(statement).clone())
     }
 }

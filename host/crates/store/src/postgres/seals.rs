@@ -26,7 +26,7 @@ impl Postgres {
 
     /// Deferred triggers would otherwise run in the commit, where nothing could undo them.
     pub(super) fn run_deferred(&mut self) -> Result<()> {
-        if self.turn.manner.sealed.is_empty() || !self.has_effects {
+        if self.turn.manner.sealed.is_empty() || !self.may_have_deferred {
             return Ok(());
         }
         self.keeping_seals(|postgres| {

@@ -19,6 +19,12 @@ use crate::{Result, StoreError};
 /// Batches that lock rows in different orders would otherwise wait for the server to find the deadlock.
 const SHARED_LOCK_TIME: Duration = Duration::from_millis(50);
 
+/// Beyond the time that statements may take, how long the server may be silent.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Giving up on a commit leaves it in doubt, so it gets at least this long.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
+
 /// A scan of a small table would conflict with every write to it, where an index would not.
 /// A node that freezes must not keep its locks, and a commit has to be durable.
 const FOR_WRITES: &str = "SET LOCAL enable_seqscan = off; SET LOCAL idle_in_transaction_session_timeout = '60s';
@@ -50,12 +56,19 @@ impl Session for Postgres {
                 self.turn.restart_clock();
             }
             if self.has_effects {
+                self.end_job()?;
                 self.recheck(answers, &mut rechecks)?;
             }
             rests.push(task.begin(self, &answers.rows)?);
         }
         self.confirm(rechecks)?;
-        rests.into_iter().try_for_each(|rest| rest(self)).map(|()| tasks.len())
+        for rest in rests {
+            if tasks.len() > 1 {
+                self.end_job()?;
+            }
+            rest(self)?;
+        }
+        Ok(tasks.len())
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -71,9 +84,10 @@ impl Session for Postgres {
         }
         self.pipeline.query(Request::Script("COMMIT".into()), Whose::Manifest);
         self.is_open = false;
+        self.pipeline.wire.patience = self.pipeline.wire.patience.max(COMMIT_PATIENCE);
         match self.pipeline.flush() {
             Ok(()) => Ok(()),
-            Err(Failed::Statement(_, error))
+            Err(Failed(_, error))
                 if error
                     .as_db_error()
                     .is_none_or(|db| db.parsed_severity() != Some(Severity::Error)) =>
@@ -84,7 +98,7 @@ impl Session for Postgres {
                 )))
             }
             // What a deferred constraint refuses, no savepoint could have saved.
-            Err(Failed::Statement(Whose::Manifest, error)) => Err(self.error(&error)),
+            Err(Failed(Whose::Manifest, error)) => Err(self.error(&error)),
             Err(failed) => Err(self.failure(failed)),
         }
     }
@@ -99,6 +113,16 @@ impl Session for Postgres {
 }
 
 impl Postgres {
+    /// Runs what the last job's own commit would have run, so that the next job sees it.
+    fn end_job(&mut self) -> Result<()> {
+        if self.may_have_deferred {
+            self.run_deferred()?;
+            self.pipeline.script("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED");
+            self.may_have_deferred = false;
+        }
+        Ok(())
+    }
+
     /// Ends a transaction that only reads, and starts another like it.
     pub(super) fn start_afresh(&mut self) {
         self.end();
@@ -128,7 +152,9 @@ impl Postgres {
              SET LOCAL statement_timeout = {sql_time}; SET LOCAL lock_timeout = {lock_time}; {}",
             more.concat()
         ));
-        (self.has_effects, self.is_open) = (false, true);
+        self.pipeline.wire.patience = manner.sql_time.saturating_add(GRACE);
+        (self.has_effects, self.may_have_deferred) = (false, false);
+        self.is_open = true;
     }
 }
 

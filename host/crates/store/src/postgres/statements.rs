@@ -129,10 +129,7 @@ impl Postgres {
             Ok(explain) => {
                 let explain = [request(explain, values, NO_CAP)];
                 self.attempt(|wire| {
-                    wire.send(explain.iter(), None)
-                        .into_iter()
-                        .flatten()
-                        .try_for_each(|answer| answer.map(drop))
+                    wire.send(explain.iter()).into_iter().try_for_each(|answer| answer.map(drop))
                 })?
                 .err()
             }

@@ -2,6 +2,7 @@
 //! order.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use futures_util::stream::FuturesOrdered;
 use futures_util::{StreamExt, TryStreamExt};
 use proviso_policy::Cap;
 use tokio::runtime::Runtime;
+use tokio::task::AbortHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error, Row, Statement};
@@ -22,6 +24,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Wire {
     client: Option<Client>,
     runtime: Option<Runtime>,
+    socket: AbortHandle,
+    /// How long one wait for the server may last. After that we hang up.
+    pub patience: Duration,
+    was_silent: Cell<bool>,
 }
 
 pub(super) enum Request {
@@ -47,8 +53,13 @@ impl Wire {
                 async { tokio::time::timeout(CONNECT_TIMEOUT, location.config.connect(tls)).await };
             let (client, connection) =
                 runtime.block_on(connecting)?.map_err(|error| message(&error))?;
-            runtime.spawn(connection);
-            Ok(Self { client: Some(client), runtime: Some(runtime) })
+            Ok(Self {
+                socket: runtime.spawn(connection).abort_handle(),
+                client: Some(client),
+                runtime: Some(runtime),
+                patience: Duration::MAX,
+                was_silent: Cell::new(false),
+            })
         };
         connect()
             .map_err(|error| StoreError::Unavailable(format!("cannot open {location}: {error}")))
@@ -70,33 +81,40 @@ impl Wire {
         client.is_closed()
     }
 
+    /// Whether we have hung up because the server did not answer in time.
+    pub fn was_silent(&self) -> bool {
+        self.was_silent.get()
+    }
+
     pub fn script(&self, sql: &str) -> Result<(), Error> {
-        let (runtime, client) = self.parts();
-        runtime.block_on(client.batch_execute(sql))
+        self.wait(self.parts().1.batch_execute(sql))
     }
 
     /// A parameter of type `UNKNOWN` gets the type that its place calls for.
     pub fn prepare(&self, sql: &str, types: &[Type]) -> Result<Statement, Error> {
-        let (runtime, client) = self.parts();
-        runtime.block_on(client.prepare_typed(sql, types))
+        self.wait(self.parts().1.prepare_typed(sql, types))
     }
 
-    /// The driver sends requests in the order in which they are first polled. None if they are not
-    /// all answered within `patience`, after which the connection is of no more use.
+    /// The driver sends requests in the order in which they are first polled.
     pub fn send<'r>(
         &self,
         requests: impl Iterator<Item = &'r Request>,
-        patience: Option<Duration>,
-    ) -> Option<Vec<Result<Answer, Error>>> {
-        let (runtime, client) = self.parts();
-        let answers =
-            FuturesOrdered::from_iter(requests.map(|request| answer(client, request))).collect();
-        match patience {
-            Some(patience) => {
-                runtime.block_on(async { tokio::time::timeout(patience, answers).await.ok() })
+    ) -> Vec<Result<Answer, Error>> {
+        let answers = requests.map(|request| answer(self.parts().1, request));
+        self.wait(FuturesOrdered::from_iter(answers).collect())
+    }
+
+    /// Hanging up fails whatever has not been answered.
+    fn wait<T>(&self, answers: impl Future<Output = T>) -> T {
+        self.parts().0.block_on(async {
+            let mut answers = pin!(answers);
+            if let Ok(answers) = tokio::time::timeout(self.patience, &mut answers).await {
+                return answers;
             }
-            None => Some(runtime.block_on(answers)),
-        }
+            self.was_silent.set(true);
+            self.socket.abort();
+            answers.await
+        })
     }
 }
 

@@ -73,9 +73,16 @@ pub(super) fn spend(
     Ok(())
 }
 
+/// The keys of the budgets in which it has reserved a share.
+pub(super) fn reserved_by(db: &mut Snapshot<'_>, proposal: &str) -> Result<Vec<String>> {
+    let find = "SELECT key FROM proviso_spending WHERE at = ?1 AND proposal = ?2";
+    let rows = db.own(find, &[Arg::Int(RESERVED), Arg::Text(proposal)])?;
+    Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
+}
+
 /// Gives back a share that was reserved.
-pub(super) fn release(tx: &mut Transaction<'_>, claim: &Claim, proposal: &str) -> Result<()> {
-    let key = Arg::Text(&claim.key);
+pub(super) fn release(tx: &mut Transaction<'_>, key: &str, proposal: &str) -> Result<()> {
+    let key = Arg::Text(key);
     let total = tx.own("SELECT used FROM proviso_budgets WHERE key = ?1", &[key])?.pop();
     let share = tx.own(
         "DELETE FROM proviso_spending WHERE key = ?1 AND at = ?2 AND proposal = ?3 RETURNING amount",

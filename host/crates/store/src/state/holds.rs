@@ -122,7 +122,11 @@ pub fn take_refused(
     let Some(held) = held.filter(|held| held.outcome == proviso_policy::Outcome::Held) else {
         return Ok(None);
     };
-    reservations::release(tx, &read(&row)?.reservation, id).map(|()| Some(held))
+    match proposals::is_vouched_for(&mut tx.read(), id, &digest_of(&row)?)? {
+        true => reservations::release(tx, &read(&row)?.reservation, id)?,
+        false => reservations::search_and_release(tx, id)?,
+    }
+    Ok(Some(held))
 }
 
 fn delete(tx: &mut Transaction<'_>, id: &str, after: i64) -> Result<Option<Row>> {

@@ -43,16 +43,17 @@ pub(crate) fn outcome(db: &mut Snapshot<'_>, id: &str) -> Result<Outcome> {
 
 /// Refuses a hold or a row of the outbox unless the latest entry about it has its hash.
 pub(super) fn vouch(db: &mut Snapshot<'_>, id: &str, digest: &str) -> Result<()> {
-    let recorded = match row(db, id)? {
-        Some(row) => ledger::state_at(db, run_of(id), row.int(2)?)?,
-        None => None,
-    };
-    match recorded.is_some_and(|recorded| recorded == digest) {
+    match is_vouched_for(db, id, digest)? {
         true => Ok(()),
         false => Err(damaged(format_args!(
             "the row of {id} is not what the ledger recorded, so it is not acted on"
         ))),
     }
+}
+
+pub(super) fn is_vouched_for(db: &mut Snapshot<'_>, id: &str, digest: &str) -> Result<bool> {
+    let Some(row) = row(db, id)? else { return Ok(false) };
+    Ok(ledger::state_at(db, run_of(id), row.int(2)?)?.is_some_and(|recorded| recorded == digest))
 }
 
 fn row(db: &mut Snapshot<'_>, id: &str) -> Result<Option<Row>> {

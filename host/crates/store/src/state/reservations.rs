@@ -65,14 +65,14 @@ pub fn confirm(
     now: Timestamp,
 ) -> Result<()> {
     reservation.claims.iter().try_for_each(|claim| {
-        budgets::release(tx, claim, proposal)?;
+        budgets::release(tx, &claim.key, proposal)?;
         let claim = Claim { used: budgets::used(&mut tx.read(), claim, now)?, ..claim.clone() };
         budgets::spend(tx, &claim, proposal, now, true)
     })
 }
 
 pub fn release(tx: &mut Transaction<'_>, reservation: &Reservation, proposal: &str) -> Result<()> {
-    reservation.claims.iter().try_for_each(|claim| budgets::release(tx, claim, proposal))?;
+    reservation.claims.iter().try_for_each(|claim| budgets::release(tx, &claim.key, proposal))?;
     reservation.once.iter().try_for_each(|key| {
         tx.own(
             "DELETE FROM proviso_once WHERE key = ?1 AND proposal = ?2",
@@ -80,4 +80,12 @@ pub fn release(tx: &mut Transaction<'_>, reservation: &Reservation, proposal: &s
         )
         .map(drop)
     })
+}
+
+/// For a proposal whose record of its reservation cannot be trusted. This reads whole tables.
+pub(super) fn search_and_release(tx: &mut Transaction<'_>, proposal: &str) -> Result<()> {
+    for key in budgets::reserved_by(&mut tx.read(), proposal)? {
+        budgets::release(tx, &key, proposal)?;
+    }
+    tx.own("DELETE FROM proviso_once WHERE proposal = ?1", &[Arg::Text(proposal)]).map(drop)
 }

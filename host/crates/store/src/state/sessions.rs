@@ -1,7 +1,7 @@
 //! Conversations. A session is a list of runs, each with what was said in it.
 
 use proviso_policy::value::{Value, sha256, to_json_text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::connection::Arg;
 use crate::ledger::RunRecord;
@@ -40,9 +40,19 @@ impl History {
         format!("[{}]", self.turns)
     }
 
-    /// About how many bytes were said.
-    pub fn bytes(&self) -> usize {
-        self.turns.len().saturating_sub(self.runs.len() * r#"{"input":"","output":null},"#.len())
+    /// Whether over `bytes` were said. As JSON the words take more, so they are seldom read.
+    pub fn is_over(&self, bytes: usize) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Said {
+            input: String,
+            output: Option<String>,
+        }
+        if self.turns.len() <= bytes {
+            return Ok(false);
+        }
+        let turns: Vec<Said> = serde_json::from_str(&self.json()).map_err(damaged)?;
+        let words = turns.iter().flat_map(|turn| turn.output.iter().chain([&turn.input]));
+        Ok(words.map(String::len).sum::<usize>() > bytes)
     }
 
     fn push(&mut self, run: &str, turn: &str) {
@@ -72,11 +82,9 @@ pub fn history(db: &mut Snapshot<'_>, session: &str, bytes: usize) -> Result<Opt
             // Format 1 kept the words in the ledger alone.
             None => history.push(row.text(0), &recorded_turn(db, row.text(0))?),
         }
-        if history.runs.len() > MAX_TURNS || history.bytes() > bytes {
-            return Ok(None);
-        }
     }
-    Ok(Some(history))
+    let is_too_long = history.runs.len() > MAX_TURNS || history.is_over(bytes)?;
+    Ok((!is_too_long).then_some(history))
 }
 
 pub fn add(tx: &mut Transaction<'_>, session: &str, run: &str, turn: &Turn<'_>) -> Result<()> {
