@@ -143,16 +143,27 @@ fn a_request_that_is_put_back_after_it_was_sent_is_not_sent_again() {
     bank.does_nothing(&["outbox", "deliver"]);
 }
 
+/// A bank whose one hold has taken a key and a whole budget, and whose row then got this body.
+fn with_an_edited_reservation(body: &str) -> (Bank, String) {
+    let bank = Bank::new();
+    let limits = "hold_if = 'true'\nonce_per = 'args.cents'\nbudgets = [{ id = 'ONE', max = 1, window = '24h' }]";
+    bank.project.edit("proviso.toml", r#"hold_if = "true""#, limits);
+    let id = bank.propose("credit", "held");
+    bank.propose("credit", "duplicate");
+    bank.project.execute(&format!("UPDATE proviso_holds SET body = {body}"));
+    (bank, id)
+}
+
 #[test]
 fn denying_an_edited_hold_frees_just_what_it_had_reserved() {
-    for body in ["'not JSON'", r#"replace(body, '"key":"', '"key":"x')"#] {
-        let bank = Bank::new();
-        let limits = "hold_if = 'true'\nonce_per = 'args.cents'\nbudgets = [{ id = 'ONE', max = 1, window = '24h' }]";
-        bank.project.edit("proviso.toml", r#"hold_if = "true""#, limits);
-        let id = bank.propose("credit", "held");
-        bank.propose("credit", "duplicate");
-        bank.project.execute(&format!("UPDATE proviso_holds SET body = {body}"));
-        bank.project.cli(&["deny", &id, "--by", "manager"]).exits(0).says("rejected");
-        bank.propose("credit", "held");
-    }
+    let (bank, id) = with_an_edited_reservation(r#"replace(body, '"key":"', '"key":"x')"#);
+    bank.project.cli(&["deny", &id, "--by", "manager"]).exits(0).says("rejected");
+    bank.propose("credit", "held");
+}
+
+#[test]
+fn an_unreadable_hold_runs_out_and_frees_what_it_had_reserved() {
+    let (bank, _) = with_an_edited_reservation("'not JSON'");
+    bank.project.execute("UPDATE proviso_holds SET expires = 0");
+    bank.propose("credit", "held");
 }
