@@ -168,3 +168,38 @@ fn once_per_compares_by_value_and_blocks_on_null() {
     let proposals = json!(project.apply(&lines.each_ref().map(String::as_str)));
     assert_eq!(each(&proposals, "outcome"), json!(["applied", "duplicate", "rejected"]));
 }
+
+/// The lease is set back, as if its renewal had waited behind a long statement.
+#[test]
+fn a_retry_does_not_end_a_live_run_whose_renewal_is_late() {
+    let door = std::sync::Arc::new(std::sync::RwLock::new(()));
+    let shut = door.write().unwrap();
+    let service = Service::start({
+        let door = door.clone();
+        move |_| door.read().ok().map(|_| Answer::new(200, json!({"n": 1})))
+    });
+    let (counter, puppet) = (counter(), guest("puppet"));
+    counter.append(&format!(
+        "services.api = {{ url = '{}', timeout = '300s' }}
+        actions.wait.facts.it = {{ service = 'api', get = '/', returns.fields.n = 'int' }}",
+        service.url()
+    ));
+    let steps = json!([["propose", "add", r#"{"n": 1}"#], ["propose", "wait", "{}"]]).to_string();
+    let start = || {
+        let mut run = counter.command(&["run", &steps, "--agent", &puppet, "--key", "k", "--json"]);
+        run.stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let first = start();
+    wait_until("it waits for its fact", || service.seen().len() == 1);
+    let retry = start();
+    for late in 1..=3 {
+        counter.execute(&format!("UPDATE proviso_keys SET lease = {late} WHERE lease <> 0"));
+        wait_until("it is renewed or taken", || {
+            counter.rows("SELECT lease FROM proviso_keys") != json!([[late]])
+        });
+    }
+    drop(shut);
+    let runs = [first, retry].map(|run| Ran::from(run.wait_with_output().unwrap()).json());
+    assert_eq!(each(&json!(runs), "status"), json!(["ok", "ok"]));
+    assert_eq!((&runs[1]["repeated"], counts(&counter)), (&json!(true), json!([[1]])));
+}

@@ -1,5 +1,6 @@
 //! What the ledger records, and what `verify` finds.
 
+mod gaps;
 mod removal;
 
 use serde_json::json;

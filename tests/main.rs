@@ -9,6 +9,7 @@ mod bad_input;
 mod batches;
 mod budgets;
 mod cases;
+mod clock;
 mod commands;
 mod compatibility;
 mod crash;
@@ -25,9 +26,12 @@ mod keys;
 mod ledger;
 mod manifest_errors;
 mod model;
+mod neighbours;
 mod outages;
 mod postgres;
 mod races;
+#[cfg(all(feature = "server", unix))]
+mod records;
 mod refund;
 mod replay;
 mod reports;
@@ -35,6 +39,7 @@ mod reviewers;
 #[cfg(all(feature = "server", unix))]
 mod server;
 mod services;
+mod spellings;
 mod support;
 mod times;
 mod triage;

@@ -1,5 +1,7 @@
 //! HTTP facts and effects, and the outbox.
 
+mod deploys;
+mod failures;
 mod requests;
 
 use std::process::Stdio;

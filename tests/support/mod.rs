@@ -1,5 +1,6 @@
 //! A project in a temporary folder, driven through the command line.
 
+pub mod dice;
 #[cfg(unix)]
 pub mod gitea;
 mod ledger;

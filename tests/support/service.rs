@@ -47,7 +47,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(status: u16, body: Value) -> Self {
-        Self { status, headers: String::new(), body: body.to_string() }
+        Self::text(status, &body.to_string())
+    }
+
+    pub fn text(status: u16, body: &str) -> Self {
+        Self { status, headers: String::new(), body: body.to_owned() }
     }
 
     pub fn header(self, name: &str, value: &str) -> Self {

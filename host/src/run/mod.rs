@@ -8,6 +8,7 @@ mod panel;
 pub(crate) mod reads;
 mod request;
 mod run_loop;
+mod senders;
 mod waiting;
 
 pub use builder::Builder;

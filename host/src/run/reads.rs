@@ -79,7 +79,7 @@ impl Reads {
 
     fn asked(&self, name: &Text, schema: &Schema, args: &str) -> Result<Asked, Refusal> {
         let args = schema.read("args", args).map_err(|why| Refusal::new("schema", why))?;
-        let context = self.identity.context(&SystemClock, None);
+        let context = self.identity.context(self.identity.now(&SystemClock), None);
         Ok(Asked { policy: self.policy.clone(), name: name.clone(), args, context })
     }
 

@@ -20,6 +20,7 @@ use super::outcome::ended;
 use super::panel::Panel;
 use super::reads::Reads;
 use super::request::{guest_request, random};
+use super::senders::Senders;
 use crate::model::Meter;
 use crate::project::Guests;
 use crate::{Error, ErrorKind, Request, Run};
@@ -39,12 +40,18 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Runner {
     pub gate: Gate,
     pub guests: Arc<Guests>,
+    pub senders: Arc<Senders>,
     last_checkpoint: Mutex<Option<Instant>>,
 }
 
 impl Runner {
     pub fn new(gate: Gate, guests: Guests) -> Self {
-        Self { gate, guests: Arc::new(guests), last_checkpoint: Mutex::new(None) }
+        Self {
+            gate,
+            guests: Arc::new(guests),
+            senders: Arc::default(),
+            last_checkpoint: Mutex::new(None),
+        }
     }
 
     /// In a task of its own, a run reaches its last ledger entry even if nobody waits for it.
@@ -85,7 +92,7 @@ impl Runner {
                     return Err(Error::new(ErrorKind::Conflict, why));
                 }
                 Claim::Resume(id, record) => {
-                    earlier = self.catch_up(&id, *record).await?.proposals;
+                    earlier = self.leased(Some(key), self.catch_up(&id, *record)).await?.proposals;
                     identity.run = id.into();
                 }
                 Claim::Answered(id, record) => {
@@ -102,13 +109,14 @@ impl Runner {
 
         let session = session.map(|session| (session, request.input.clone()));
         let work = self.propose(&mut docket, request, proposer, history);
-        let ended = match key.as_ref().zip(writer.as_ref()) {
-            Some((key, writer)) => {
-                tokio::select! { ended = work => ended, never = key.keep(writer) => match never {} }
-            }
-            None => work.await,
-        };
+        let ended = self.leased(key.as_ref(), work).await;
         Ok(self.finish(docket, ended, key, session).await)
+    }
+
+    /// Keeps the key's lease while `work` goes on.
+    async fn leased<T>(&self, key: Option<&Key>, work: impl Future<Output = T>) -> T {
+        let Some((key, writer)) = key.zip(self.gate.writer.as_ref()) else { return work.await };
+        tokio::select! { output = work => output, never = key.keep(writer) => match never {} }
     }
 
     async fn history(&self, session: Option<String>) -> Result<History, Error> {
@@ -211,6 +219,7 @@ impl Runner {
     ) -> Result<Ended, GateError> {
         let (run_loop, messages) = mpsc::channel(2);
         let (policy, reader) = (self.gate.policy.clone(), self.gate.reader.clone());
+        docket.deadline = Some(self.gate.clock.after(policy.settings.limits.time));
         let model = self.guests.model.clone().filter(|_| policy.settings.agent.model);
         let reads = Reads { policy, reader, identity: docket.identity.clone() };
         let grants = Box::new(Grants { reads, model, meter, reviewer: None, run_loop });

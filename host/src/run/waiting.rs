@@ -7,14 +7,10 @@ use proviso_gate::{Approver, Undelivered};
 use proviso_policy::Proposal;
 use proviso_store::holds::{self, Hold};
 use proviso_store::outbox::State;
-use tokio::task::JoinSet;
 
 use crate::{Error, Host};
 
 const PAGE: i64 = 256;
-
-/// How many proposals are delivered at once.
-const SENDERS: usize = 16;
 
 impl Host {
     /// The proposals that wait for a person, oldest first.
@@ -47,7 +43,8 @@ impl Host {
     }
 
     /// Sends the HTTP effects that are due, and gives their proposals as they then stand. A service
-    /// that embeds a host should call this every few seconds.
+    /// that embeds a host should call this every few seconds, each time in a task of its own: a call
+    /// lasts as long as its slowest request, and the next takes up what has fallen due meanwhile.
     pub async fn deliver(&self) -> Result<Vec<Proposal>, Error> {
         self.deliver_outbox(false).await
     }
@@ -55,39 +52,44 @@ impl Host {
     /// With `eager`, does not wait for a retry to fall due unless the service asked for that, and
     /// waits out any sender that may have died.
     pub(crate) async fn deliver_outbox(&self, eager: bool) -> Result<Vec<Proposal>, Error> {
-        let (mut after, mut senders, mut delivered) = (String::new(), JoinSet::new(), Vec::new());
+        let (mut after, mut senders) = (String::new(), Vec::new());
         loop {
             let page = self.outbox(after, PAGE).await?;
             let Some(last) = page.last() else { break };
             after = last.id.clone();
-            for Undelivered { id, state, due, told_to_wait, .. } in page {
-                let Some(due) =
-                    due.filter(|due| *due <= self.0.gate.clock.now() || eager && !told_to_wait)
-                else {
-                    continue;
-                };
-                if senders.len() == SENDERS {
-                    delivered.extend(senders.join_next().await);
-                }
-                let host = self.clone();
-                senders.spawn(detached(async move {
-                    if state == State::Sending {
-                        let left = Duration::try_from(due.duration_since(host.0.gate.clock.now()));
-                        tokio::time::sleep(left.unwrap_or_default()).await;
-                    }
-                    Ok(proviso_gate::deliver(host.gate(), &mut host.0.gate.journal(&id), &id)
-                        .await?)
-                }));
+            senders.extend(
+                page.into_iter().filter_map(|row| self.sender(row, eager)).map(tokio::spawn),
+            );
+        }
+        let mut delivered = Vec::new();
+        for sender in senders {
+            delivered.push(sender.await.unwrap_or_else(|_| Err(Error::crashed())));
+        }
+        delivered.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    /// None if the row is not to be tried now.
+    fn sender(
+        &self,
+        row: Undelivered,
+        eager: bool,
+    ) -> Option<impl Future<Output = Result<Option<Proposal>, Error>> + use<>> {
+        let overdue = self.0.gate.clock.now().duration_since(row.due?);
+        let is_due =
+            Duration::try_from(overdue).is_ok_and(|overdue| eager || overdue >= row.yields_for);
+        if !is_due && (!eager || row.told_to_wait) {
+            return None;
+        }
+        let (host, ticket) = (self.clone(), self.0.senders.take(row.id, row.services)?);
+        Some(async move {
+            let ticket = ticket;
+            if row.state == State::Sending {
+                tokio::time::sleep(Duration::try_from(-overdue).unwrap_or_default()).await;
             }
-        }
-        while let Some(one) = senders.join_next().await {
-            delivered.push(one);
-        }
-        let delivered = delivered.into_iter().map(|one| one.map_err(|_| Error::crashed())?);
-        let mut delivered: Vec<Proposal> =
-            delivered.filter_map(Result::transpose).collect::<Result<_, _>>()?;
-        delivered.sort_by(|a, b| a.id.cmp(&b.id));
-        Ok(delivered)
+            let _place = ticket.places.acquire().await;
+            let gate = host.gate();
+            Ok(proviso_gate::deliver(gate, &mut gate.journal(&ticket.id), &ticket.id).await?)
+        })
     }
 
     pub(crate) async fn outbox(

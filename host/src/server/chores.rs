@@ -18,17 +18,27 @@ pub(super) fn start(server: &Arc<Server>) {
             Ok(proviso_gate::expire(host.gate(), host.gate().clock.now()).await?)
         });
         every(server, agent, "checkpoint", 10 * SECOND, |_, agent| agent.host().close());
+        // A round waits for its slowest service, so the next does not wait for it.
         every(server, agent, "delivery", SECOND, |server, agent| async move {
-            for proposal in agent.host().deliver().await? {
-                if proposal.outcome != Outcome::Pending {
-                    server.metrics.proposal(&agent, &proposal);
-                    let (id, outcome) = (&proposal.id, proposal.outcome);
-                    tracing::info!(agent = agent.name, proposal = id, %outcome, "delivered");
-                }
-            }
+            let in_hand = server.stopping.subscribe();
+            tokio::spawn(async move {
+                report(&agent, "delivery", deliver(&server, &agent).await);
+                drop(in_hand);
+            });
             Ok(())
         });
     }
+}
+
+async fn deliver(server: &Server, agent: &Agent) -> Result<(), Error> {
+    for proposal in agent.host().deliver().await? {
+        if proposal.outcome != Outcome::Pending {
+            server.metrics.proposal(agent, &proposal);
+            let (id, outcome) = (&proposal.id, proposal.outcome);
+            tracing::info!(agent = agent.name, proposal = id, %outcome, "delivered");
+        }
+    }
+    Ok(())
 }
 
 fn every<F: Future<Output = Result<(), Error>> + Send + 'static>(

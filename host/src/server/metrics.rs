@@ -1,5 +1,7 @@
 //! Prometheus metrics. No label takes its value from a client or an agent, so their number is bounded.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::encoding::text::encode;
@@ -16,16 +18,35 @@ use crate::Run;
 type Labels = Vec<(&'static str, String)>;
 
 pub(super) struct Metrics {
-    registry: Registry,
     requests: Family<Labels, Counter>,
     latency: Family<Labels, Histogram>,
-    runs: Family<Labels, Counter>,
-    running: Family<Labels, Gauge>,
-    proposals: Family<Labels, Counter>,
-    reloads: Family<Labels, Counter>,
-    holds: Family<Labels, Gauge>,
-    outbox: Family<Labels, Gauge>,
+    /// By the agent's name, so that a token is shown only those of its own agents.
+    agents: Mutex<HashMap<String, Figures>>,
 }
+
+type Figures = HashMap<(Figure, Labels), u64>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Figure {
+    Runs,
+    Proposals,
+    Reloads,
+    Running,
+    Holds,
+    Outbox,
+}
+
+const COUNTERS: [(Figure, &str, &str); 3] = [
+    (Figure::Runs, "runs", "Runs ended, without repeats"),
+    (Figure::Proposals, "proposals", "Outcomes given"),
+    (Figure::Reloads, "reloads", "Reloads of a manifest"),
+];
+
+const GAUGES: [(Figure, &str, &str); 3] = [
+    (Figure::Running, "running", "Runs in hand"),
+    (Figure::Holds, "holds", "Proposals that wait for a person"),
+    (Figure::Outbox, "outbox", "Proposals with HTTP effects unsettled"),
+];
 
 /// What one agent has waiting, on all nodes together.
 pub(super) struct Backlog {
@@ -37,27 +58,11 @@ pub(super) struct Backlog {
 impl Metrics {
     pub fn new() -> Self {
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.5, 14));
-        let mut all = Self {
-            registry: Registry::with_prefix("proviso"),
+        Self {
             requests: Family::default(),
             latency: Family::new_with_constructor(buckets),
-            runs: Family::default(),
-            running: Family::default(),
-            proposals: Family::default(),
-            reloads: Family::default(),
-            holds: Family::default(),
-            outbox: Family::default(),
-        };
-        let registry = &mut all.registry;
-        registry.register("http_requests", "Requests answered", all.requests.clone());
-        registry.register("http_request_seconds", "Time to answer", all.latency.clone());
-        registry.register("runs", "Runs ended, without repeats", all.runs.clone());
-        registry.register("running", "Runs in hand", all.running.clone());
-        registry.register("proposals", "Outcomes given", all.proposals.clone());
-        registry.register("reloads", "Reloads of a manifest", all.reloads.clone());
-        registry.register("holds", "Proposals that wait for a person", all.holds.clone());
-        registry.register("outbox", "Proposals with HTTP effects unsettled", all.outbox.clone());
-        all
+            agents: Mutex::default(),
+        }
     }
 
     pub fn request(&self, route: &str, status: u16, took: Duration) {
@@ -69,40 +74,76 @@ impl Metrics {
 
     pub fn run(&self, agent: &Agent, run: &Run) {
         if !run.repeated {
-            self.runs.get_or_create(&labels(agent, "status", run.status)).inc();
+            self.count(agent, Figure::Runs, ("status", run.status.to_string()));
             run.proposals.iter().for_each(|proposal| self.proposal(agent, proposal));
         }
     }
 
     pub fn proposal(&self, agent: &Agent, proposal: &Proposal) {
-        self.proposals.get_or_create(&labels(agent, "outcome", proposal.outcome)).inc();
+        self.count(agent, Figure::Proposals, ("outcome", proposal.outcome.to_string()));
     }
 
     pub fn reloaded(&self, agent: &Agent, ok: bool) {
-        self.reloads
-            .get_or_create(&labels(agent, "result", if ok { "ok" } else { "failed" }))
-            .inc();
+        self.count(agent, Figure::Reloads, ("result", if ok { "ok" } else { "failed" }.to_owned()));
     }
 
     /// With no backlog, because the database is down, those gauges keep their last values.
     pub fn sample(&self, agent: &Agent, backlog: Option<Backlog>) {
-        let name = vec![("agent", agent.name.clone())];
-        self.running.get_or_create(&name).set(agent.running() as i64);
+        let mut agents = self.agents();
+        let figures = agents.entry(agent.name.clone()).or_default();
+        figures.insert((Figure::Running, Vec::new()), agent.running() as u64);
         if let Some(Backlog { holds, outbox, in_doubt }) = backlog {
-            self.holds.get_or_create(&name).set(holds);
-            self.outbox.get_or_create(&labels(agent, "state", "queued")).set(outbox - in_doubt);
-            self.outbox.get_or_create(&labels(agent, "state", "in-doubt")).set(in_doubt);
+            let state = |state: &str| (Figure::Outbox, vec![("state", state.to_owned())]);
+            figures.insert((Figure::Holds, Vec::new()), holds as u64);
+            figures.insert(state("queued"), (outbox - in_doubt) as u64);
+            figures.insert(state("in-doubt"), in_doubt as u64);
         }
     }
 
-    pub fn text(&self) -> String {
+    /// The node's own metrics, and those of these agents.
+    pub fn text(&self, shown: &[&Agent]) -> String {
+        let mut registry = Registry::with_prefix("proviso");
+        registry.register("http_requests", "Requests answered", self.requests.clone());
+        registry.register("http_request_seconds", "Time to answer", self.latency.clone());
+        for (figure, name, help) in COUNTERS {
+            let family = Family::<Labels, Counter>::default();
+            for (labels, value) in self.values(shown, figure) {
+                family.get_or_create(&labels).inc_by(value);
+            }
+            registry.register(name, help, family);
+        }
+        for (figure, name, help) in GAUGES {
+            let family = Family::<Labels, Gauge>::default();
+            for (labels, value) in self.values(shown, figure) {
+                family.get_or_create(&labels).set(value as i64);
+            }
+            registry.register(name, help, family);
+        }
         let mut text = String::new();
         // Writing to a string cannot fail.
-        let _ = encode(&mut text, &self.registry);
+        let _ = encode(&mut text, &registry);
         text
     }
-}
 
-fn labels(agent: &Agent, name: &'static str, value: impl ToString) -> Labels {
-    vec![("agent", agent.name.clone()), (name, value.to_string())]
+    fn count(&self, agent: &Agent, figure: Figure, label: (&'static str, String)) {
+        let mut agents = self.agents();
+        *agents.entry(agent.name.clone()).or_default().entry((figure, vec![label])).or_default() +=
+            1;
+    }
+
+    fn values(&self, shown: &[&Agent], wanted: Figure) -> Vec<(Labels, u64)> {
+        let (agents, mut values) = (self.agents(), Vec::new());
+        for agent in shown {
+            for ((figure, labels), value) in agents.get(&agent.name).into_iter().flatten() {
+                if *figure == wanted {
+                    values.push(([&[("agent", agent.name.clone())], &labels[..]].concat(), *value));
+                }
+            }
+        }
+        values
+    }
+
+    fn agents(&self) -> MutexGuard<'_, HashMap<String, Figures>> {
+        self.agents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

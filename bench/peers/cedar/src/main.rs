@@ -82,7 +82,7 @@ fn ours(policy: &Policy, (order, amount): (Order, i64)) -> Result<Ours> {
     let context = Context { caller, now: at(NOW)?, run: "run".into(), proposal: None };
     let (proposal, mut rows) = (Admitted { action: "refund".into(), args }, Rows::default());
     let case = Case { policy, proposal: &proposal, context: &context };
-    let Some(Fetch::Rows(lookups)) = case.lacks(Facts::Fetched(&rows, &Bodies::new())) else {
+    let Some(Fetch::Rows(lookups)) = case.lacks(Facts::Fetched(&rows, &Bodies::default())) else {
         bail!("it asked for no fact")
     };
     rows.insert(&lookups[0], Ok(Vec::from_iter(Some(row).filter(|row| !row.is_null()))));
@@ -102,7 +102,7 @@ fn theirs((order, amount): (Order, i64)) -> Result<Request> {
 fn main() -> Result<()> {
     let (policy, rules, authorizer, entities) =
         (policy()?, CEDAR.parse::<PolicySet>()?, Authorizer::new(), Entities::empty());
-    let (bodies, usage) = (Bodies::new(), Usage::default());
+    let (bodies, usage) = (Bodies::default(), Usage::default());
     let decide = |Ours { proposal, context, rows }: &Ours| {
         let known = Known {
             facts: Facts::Fetched(rows, &bodies),

@@ -50,7 +50,8 @@ pub async fn deny(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal,
 pub async fn expire(gate: &Gate, now: Timestamp) -> Result<(), StoreError> {
     let Some(writer) = &gate.writer else { return Ok(()) };
     loop {
-        let overdue = gate.reader.read(move |db| holds::overdue(db, now)).await?;
+        let (agent, clock) = (gate.policy.settings.agent.name.clone(), gate.clock.now());
+        let overdue = gate.reader.read(move |db| holds::overdue(db, &agent, now, clock)).await?;
         if overdue.is_empty() {
             return Ok(());
         }

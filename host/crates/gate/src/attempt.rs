@@ -3,8 +3,10 @@
 //! The store fetches the facts, the policy decides, and the verdict is performed. A [`Look`] is
 //! the first two steps alone, on a connection that cannot write.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use proviso_policy::value::{Outgoing, to_json_text};
 use proviso_policy::{
     Admitted, Bodies, Case, Context, Decision, Facts, Fetch, Grounds, Known, Lookup, Needs,
@@ -15,7 +17,7 @@ use proviso_store::holds::{self, Hold};
 use proviso_store::ledger::{Entry, Ruling};
 use proviso_store::outbox::{self, Delivery, Item, State, Tries};
 use proviso_store::{
-    Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, reservations,
+    Clock, Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, reservations,
 };
 use serde::Serialize;
 
@@ -28,7 +30,9 @@ use crate::{Approver, Identity};
 pub(crate) struct Attempt {
     pub policy: Arc<Policy>,
     pub identity: Identity,
-    pub context: Context,
+    pub clock: Arc<dyn Clock>,
+    /// By when its HTTP facts must have been answered.
+    pub deadline: Timestamp,
     pub admitted: Admitted,
     pub proposal: Proposal,
     pub bodies: Bodies,
@@ -50,8 +54,39 @@ pub(crate) enum Slow {
 /// How far an attempt got.
 pub(crate) type Reached<T> = std::result::Result<T, Slow>;
 
+/// An attempt in the store's hands. It may wait there and be tried again, so `now` is read late.
+pub(crate) struct Try {
+    attempt: Arc<Attempt>,
+    fetched_at: Cell<Timestamp>,
+}
+
+impl Try {
+    pub fn new(attempt: &Arc<Attempt>) -> Self {
+        Self { attempt: attempt.clone(), fetched_at: Cell::new(Timestamp::MIN) }
+    }
+
+    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
+        let attempt = &*self.attempt;
+        if rows.is_empty() {
+            self.fetched_at.set(attempt.now());
+        }
+        match attempt.case(&attempt.context(self.fetched_at.get())).lacks(attempt.facts(rows)) {
+            Some(Fetch::Rows(lookups)) => lookups,
+            _ => Vec::new(),
+        }
+    }
+
+    /// For the decision. Its facts may have waited for a lock, but one that was fetched with a time
+    /// has to be judged at that time.
+    fn context(&self) -> Context {
+        let attempt = &*self.attempt;
+        let is_fixed = attempt.policy.actions[&attempt.admitted.action].rules.clock.in_statements;
+        attempt.context(if is_fixed { self.fetched_at.get() } else { attempt.now() })
+    }
+}
+
 /// Decides, and performs nothing.
-pub(crate) struct Look(pub Arc<Attempt>);
+pub(crate) struct Look(pub Try);
 
 /// What a dry run makes of a proposal.
 pub(crate) struct Rehearsed {
@@ -68,8 +103,9 @@ impl Question for Look {
     }
 
     fn answer(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Self::Output> {
-        Ok(self.0.decide(db, rows)?.map(|Decision { checks, grounds, verdict }| {
-            let mut proposal = self.0.proposal.clone();
+        let (attempt, context) = (&*self.0.attempt, self.0.context());
+        Ok(attempt.decide(db, rows, &context)?.map(|Decision { checks, grounds, verdict }| {
+            let mut proposal = attempt.proposal.clone();
             proposal.checks = checks;
             let staged = match verdict {
                 Verdict::Hold { reason, reservation, .. } => Ok((Some(reason), reservation)),
@@ -98,7 +134,7 @@ impl Question for Look {
 }
 
 /// Decides, performs and records, in one transaction.
-pub(crate) struct Commit(pub Arc<Attempt>);
+pub(crate) struct Commit(pub Try);
 
 impl Job for Commit {
     /// There is no proposal if someone else has decided its hold.
@@ -113,25 +149,27 @@ impl Job for Commit {
         tx: &mut Transaction<'_>,
         rows: &Rows,
     ) -> Result<Rest<'a, Self::Output>> {
-        let attempt = &*self.0;
+        let (attempt, context) = (&*self.0.attempt, self.0.context());
         let unfinished = |reached| -> Result<Rest<'a, Self::Output>> {
             Ok(Box::new(|_| Ok((reached, Vec::new()))))
         };
         if let Some((hold, _)) = &attempt.approval {
             // Taking the hold frees its reservation, so the decision has to follow in this transaction.
-            if let Some(Fetch::Bodies(requests)) = attempt.case().lacks(attempt.facts(rows)) {
+            if let Some(Fetch::Bodies(requests)) = attempt.case(&context).lacks(attempt.facts(rows))
+            {
                 return unfinished(Err(Slow::Bodies(requests)));
-            } else if !holds::take_approved(tx, &attempt.proposal.id, hold, attempt.context.now)? {
+            } else if !holds::take_approved(tx, &attempt.proposal.id, hold, context.now)? {
                 return unfinished(Ok(None));
             }
         }
-        let Decision { checks, grounds, verdict } = match attempt.decide(&mut tx.read(), rows)? {
-            Ok(decision) => decision,
-            Err(slow) => return unfinished(Err(slow)),
-        };
+        let Decision { checks, grounds, verdict } =
+            match attempt.decide(&mut tx.read(), rows, &context)? {
+                Ok(decision) => decision,
+                Err(slow) => return unfinished(Err(slow)),
+            };
         let mut proposal = attempt.proposal.clone();
         proposal.checks = checks;
-        let started = attempt.start(tx, verdict, &mut proposal)?;
+        let started = attempt.start(tx, &context, verdict, &mut proposal)?;
         Ok(Box::new(move |tx| {
             let (evidence, state) = match started {
                 Started::Nothing(state) => (evidence(&grounds, &[]), state),
@@ -167,23 +205,28 @@ enum Started<'p> {
 }
 
 impl Attempt {
-    fn case(&self) -> Case<'_> {
-        Case { policy: &self.policy, proposal: &self.admitted, context: &self.context }
+    fn now(&self) -> Timestamp {
+        self.identity.now(&*self.clock)
+    }
+
+    fn context(&self, now: Timestamp) -> Context {
+        self.identity.context(now, Some(&self.proposal.id))
+    }
+
+    fn case<'c>(&self, context: &'c Context) -> Case<'_, 'c> {
+        Case { policy: &self.policy, proposal: &self.admitted, context }
     }
 
     fn facts<'a>(&'a self, rows: &'a Rows) -> Facts<'a> {
         Facts::Fetched(rows, &self.bodies)
     }
 
-    fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
-        if let Some(Fetch::Rows(lookups)) = self.case().lacks(self.facts(rows)) {
-            lookups
-        } else {
-            Vec::new()
-        }
-    }
-
-    fn decide(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Reached<Decision<'_>>> {
+    fn decide(
+        &self,
+        db: &mut Snapshot<'_>,
+        rows: &Rows,
+        context: &Context,
+    ) -> Result<Reached<Decision<'_>>> {
         let oversight = match (&self.approval, &self.reviews) {
             (Some((hold, _)), _) => Oversight::Approved(&hold.effects),
             (None, Some(reviews)) => Oversight::Reviewed(reviews),
@@ -191,14 +234,18 @@ impl Attempt {
         };
         let mut usage = Usage::default();
         loop {
-            match decide(self.case(), Known { facts: self.facts(rows), usage: &usage, oversight }) {
+            match decide(
+                self.case(context),
+                Known { facts: self.facts(rows), usage: &usage, oversight },
+            ) {
                 Ok(decision) => return Ok(Ok(decision)),
                 Err(Needs::Usage(wanted)) => {
                     usage = self.staged.over(reservations::usage(
                         db,
                         wanted,
-                        &self.context.caller,
-                        self.context.now,
+                        &self.policy.settings.agent.name,
+                        &context.caller,
+                        context.now,
                     )?)?;
                 }
                 Err(Needs::Reviews) => return Ok(Err(Slow::Reviews)),
@@ -214,10 +261,10 @@ impl Attempt {
     fn start<'p>(
         &self,
         tx: &mut Transaction<'_>,
+        Context { caller, now, .. }: &Context,
         verdict: Verdict<'p>,
         proposal: &mut Proposal,
     ) -> Result<Started<'p>> {
-        let Context { caller, now, .. } = &self.context;
         match (verdict, &self.cannot) {
             (Verdict::Hold { reason, preview, reservation }, _) => {
                 proposal.set(Outcome::Held, Some(reason));
@@ -289,6 +336,7 @@ impl Attempt {
             proposal: proposal.clone(),
             requests,
             next: 0,
+            policy: Some(self.policy.hash.clone()),
             kept: plan.kept(),
             reservation,
             fixed_now: self.identity.fixed_now,

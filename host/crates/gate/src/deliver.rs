@@ -1,20 +1,31 @@
 //! Sending what is in the outbox, between the transactions that record it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use proviso_policy::value::{Outgoing, clip};
-use proviso_policy::{Outcome, Proposal};
+use proviso_policy::value::{Outgoing, Text, clip};
+use proviso_policy::{Outcome, Policy, Proposal, Settlement};
 use proviso_store::ledger::{Journal, Ruling};
-use proviso_store::outbox::{self as rows, Item, State};
+use proviso_store::outbox::{self as rows, Delivery, Item, State};
 use proviso_store::{Result, StoreError, plain};
 use serde::Serialize;
 
-use crate::delivery::Locked;
+use crate::delivery::{Locked, after};
 use crate::http::Failure;
 use crate::{Approver, Gate, GateError};
 
 /// How long one delivery spends waiting between tries, before it leaves the rest to a later one.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// During a deploy, nodes have different manifests. One that did not make a request leaves it this
+/// long to a node that did.
+const HEAD_START: Duration = Duration::from_secs(10);
+
+/// How long a request waits for a node whose manifest has its effect, before a person is asked.
+const ORPHANED_AFTER: Duration = Duration::from_secs(3600);
+
+const UNKNOWN: &str =
+    "this manifest does not have the effect that made it, so it waits for one that does";
 
 /// A row of the outbox, as a person sees it.
 #[derive(Debug, Serialize)]
@@ -38,11 +49,32 @@ pub struct Undelivered {
     pub due: Option<jiff::Timestamp>,
     #[serde(skip)]
     pub told_to_wait: bool,
+    /// How long past `due` this node leaves it to others.
+    #[serde(skip)]
+    pub yields_for: Duration,
+    /// Those that it has yet to call.
+    #[serde(skip)]
+    pub services: BTreeSet<Text>,
 }
 
-impl From<Item> for Undelivered {
-    fn from(Item { state, due, delivery }: Item) -> Self {
+fn is_known(policy: &Policy, delivery: &Delivery) -> bool {
+    Settlement::is_possible(policy, &delivery.proposal.action, &delivery.requests[delivery.next])
+}
+
+impl Undelivered {
+    fn new(policy: &Policy, Item { state, due, mut delivery }: Item) -> Self {
+        let yields_for = if state != State::InDoubt && !is_known(policy, &delivery) {
+            delivery.proposal.reason = Some(UNKNOWN.to_owned());
+            ORPHANED_AFTER
+        } else if delivery.policy.as_ref().is_some_and(|made_by| *made_by != policy.hash) {
+            HEAD_START
+        } else {
+            Duration::ZERO
+        };
+        let left = delivery.requests[delivery.next..].iter();
         Self {
+            yields_for,
+            services: left.map(|due| due.request.service.clone()).collect(),
             state,
             request: delivery.request().clone(),
             idempotency_key: delivery.key().map(|(_, key)| key),
@@ -69,6 +101,14 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
                 (State::InDoubt, _) => Ok(false),
                 (State::Sending, _) if is_early => Ok(false),
                 (State::Queued, _) if is_early && row.item.delivery.current.told_to_wait => {
+                    Ok(false)
+                }
+                _ if !is_known(row.policy, &row.item.delivery) => {
+                    if row.tx.now() < after(row.item.due, ORPHANED_AFTER) {
+                        row.item.delivery.proposal.reason = Some(UNKNOWN.to_owned());
+                    } else {
+                        row.doubt(Settlement::GONE)?;
+                    }
                     Ok(false)
                 }
                 (_, Err(why)) => {
@@ -157,7 +197,7 @@ pub async fn resolve(
 pub async fn outbox(gate: &Gate, after: String, limit: i64) -> Result<Vec<Undelivered>> {
     let agent = gate.policy.settings.agent.name.clone();
     let page = gate.reader.read(move |db| rows::page(db, &agent, &after, limit));
-    Ok(page.await?.into_iter().map(Undelivered::from).collect())
+    Ok(page.await?.into_iter().map(|item| Undelivered::new(&gate.policy, item)).collect())
 }
 
 /// One transaction on one row, if it is still there.

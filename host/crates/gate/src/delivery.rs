@@ -109,6 +109,20 @@ impl<'a> Locked<'a, '_> {
         if !done && confirmed.is_some() {
             return Ok(Err("the service confirmed it, so it cannot have failed".to_owned()));
         }
+        match body.and_then(|body| settlement.judge(body)) {
+            Some(false) if done => {
+                return Ok(Err(
+                    "that answer fails `success_if`, so it says that the request failed".to_owned(),
+                ));
+            }
+            Some(true) if !done => {
+                return Ok(Err(
+                    "that answer passes `success_if`, so it says that the request was applied"
+                        .to_owned(),
+                ));
+            }
+            _ => {}
+        }
         match body.or(confirmed).filter(|body| *body != "{}") {
             None => settlement.receive_nothing(),
             Some(body) => {
@@ -199,19 +213,19 @@ impl<'a> Locked<'a, '_> {
 
     /// Runs `on_failure` for the next request and all that follow it.
     fn fail(&mut self, settlement: Settlement<'a>, why: &str) -> Refusable<()> {
+        let frees = settlement.action.frees_on_failure;
         if let Err(why) = self.perform(settlement.fail(), Step::Failed, Some(why))? {
             return Ok(Err(why));
         }
         let (now, Delivery { proposal, reservation, next: done, requests, .. }) =
             (self.now(), &mut self.item.delivery);
-        if *done == 0 {
-            proposal.fail(why.to_owned());
+        proposal.fail(match *done {
+            0 => why.to_owned(),
+            done => format!("{why}, after {done} of its {} requests had succeeded", requests.len()),
+        });
+        if *done == 0 && frees {
             reservations::release(self.tx, reservation, &proposal.id)?;
         } else {
-            proposal.fail(format!(
-                "{why}, after {done} of its {} requests had succeeded",
-                requests.len()
-            ));
             reservations::confirm(self.tx, reservation, &proposal.id, now)?;
         }
         self.remove().map(Ok)
@@ -283,6 +297,6 @@ impl<'a> Locked<'a, '_> {
     }
 }
 
-fn after(now: Timestamp, wait: Duration) -> Timestamp {
+pub(crate) fn after(now: Timestamp, wait: Duration) -> Timestamp {
     now.checked_add(wait).unwrap_or(Timestamp::MAX)
 }

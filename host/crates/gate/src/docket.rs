@@ -27,9 +27,9 @@ impl Identity {
         self.fixed_now.unwrap_or_else(|| clock.now())
     }
 
-    pub fn context(&self, clock: &dyn Clock, proposal: Option<&str>) -> Context {
+    pub fn context(&self, now: Timestamp, proposal: Option<&str>) -> Context {
         let (caller, run) = (self.caller.clone(), self.run.clone());
-        Context { caller, now: self.now(clock), run, proposal: proposal.map(Into::into) }
+        Context { caller, now, run, proposal: proposal.map(Into::into) }
     }
 }
 
@@ -39,12 +39,21 @@ pub struct Docket {
     pub proposals: Vec<Proposal>,
     /// With none, a proposal that needs a review does not pass.
     pub reviewers: Option<Arc<dyn Reviewers>>,
+    /// When the agent's time is up. With none, each proposal has `limits.time` for its HTTP facts.
+    pub deadline: Option<Timestamp>,
     pub(crate) staged: Arc<Staged>,
 }
 
 impl Docket {
     pub fn new(identity: Identity, journal: Journal) -> Self {
-        Self { identity, journal, proposals: Vec::new(), reviewers: None, staged: Arc::default() }
+        Self {
+            identity,
+            journal,
+            proposals: Vec::new(),
+            reviewers: None,
+            deadline: None,
+            staged: Arc::default(),
+        }
     }
 }
 

@@ -1,7 +1,11 @@
 //! Taking a proposal through the gate.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
+use jiff::Timestamp;
 use proviso_policy::value::Outgoing;
 use proviso_policy::{
     Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, admit,
@@ -9,7 +13,7 @@ use proviso_policy::{
 use proviso_store::ledger::{Entry, Event, Journal, run_of};
 use proviso_store::{Clock, Reader, StoreError, Writer};
 
-use crate::attempt::{Attempt, Commit, Look, Rehearsed, Slow};
+use crate::attempt::{Attempt, Commit, Look, Rehearsed, Slow, Try};
 use crate::http::Transport;
 use crate::{Docket, GateError, deliver};
 
@@ -89,11 +93,17 @@ impl Gate {
         Attempt {
             policy: self.policy.clone(),
             identity: docket.identity.clone(),
-            context: docket.identity.context(&*self.clock, Some(&proposal.id)),
+            clock: self.clock.clone(),
+            deadline: docket
+                .deadline
+                .unwrap_or_else(|| self.clock.after(self.policy.settings.limits.time)),
             cannot: calls.find_map(|call| self.services.ready(&call.request.service).err()),
             admitted,
             proposal,
-            bodies: Bodies::new(),
+            bodies: Bodies {
+                asked_at: Some(docket.identity.now(&*self.clock)),
+                ..Bodies::default()
+            },
             reviews: None,
             staged: docket.staged.clone(),
             approval: None,
@@ -112,7 +122,7 @@ impl Gate {
         let (is_dry, mut attempt) = (docket.journal.is_dry(), Arc::new(attempt));
         if is_dry || self.policy.actions[&attempt.admitted.action].is_slow() {
             let Rehearsed { proposal, entry, reservation } = loop {
-                match self.reader.ask(Look(attempt.clone())).await? {
+                match self.reader.ask(Look(Try::new(&attempt))).await? {
                     Ok(rehearsed) => break rehearsed,
                     Err(slow) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
                 }
@@ -124,7 +134,7 @@ impl Gate {
             }
         }
         loop {
-            match docket.journal.commit(Commit(attempt.clone())).await {
+            match docket.journal.commit(Commit(Try::new(&attempt))).await {
                 Ok(Ok(decided)) => return Ok(decided.map(Arc::unwrap_or_clone)),
                 Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
                 // The effects took their ledger entry down with them. Record that they cannot be made.
@@ -153,12 +163,16 @@ impl Gate {
     /// A service that is down leaves a hold as it is.
     async fn fetch(&self, attempt: &mut Attempt, requests: Vec<Outgoing>) -> Result<(), GateError> {
         for request in requests {
-            let answer = match self.services.send(&request, None).await {
-                Ok(response) if matches!(response.status, 200..300 | 404) => Ok(response),
-                Ok(response) => {
+            let sent = self.services.send(&request, None);
+            let answer = match before(&*self.clock, attempt.deadline, sent).await {
+                Some(Ok(response)) if matches!(response.status, 200..300 | 404) => Ok(response),
+                Some(Ok(response)) => {
                     Err(format!("service `{}` answered {}", request.service, response.status))
                 }
-                Err(failure) => Err(failure.to_string()),
+                Some(Err(failure)) => Err(failure.to_string()),
+                None => {
+                    Err("the requests for facts took longer than `limits.time` allows".to_owned())
+                }
             };
             if let (Err(why), Some(_)) = (&answer, &attempt.approval) {
                 return Err(GateError::Service(format!(
@@ -166,7 +180,7 @@ impl Gate {
                     attempt.proposal.id
                 )));
             }
-            attempt.bodies.insert(request, answer);
+            attempt.bodies.answers.insert(request, answer);
         }
         Ok(())
     }
@@ -194,4 +208,19 @@ impl Gate {
         }
         reviews
     }
+}
+
+/// None if the deadline comes first. Work that is late already is not started.
+async fn before<T>(
+    clock: &dyn Clock,
+    deadline: Timestamp,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let left = deadline.duration_since(clock.now()).try_into().ok()?;
+    let (mut work, mut timer) = (pin!(work), clock.sleep(left));
+    poll_fn(|task| match work.as_mut().poll(task) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => timer.as_mut().poll(task).map(|()| None),
+    })
+    .await
 }

@@ -38,13 +38,13 @@
 //!
 //! ```
 //! # use proviso_policy::*;
-//! fn judge(case: Case<'_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
+//! fn judge(case: Case<'_, '_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
 //!     _ = decide(case, Known { facts, usage, oversight });
 //! }
 //! ```
 //! ```compile_fail,E0063
 //! # use proviso_policy::*;
-//! fn judge(case: Case<'_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
+//! fn judge(case: Case<'_, '_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
 //!     _ = decide(case, Known { facts, oversight });
 //! }
 //! ```

@@ -23,6 +23,7 @@ pub struct Call {
     pub success_if: Option<Expr>,
     /// Whether `success_if` reads the status. If it does not, success needs a 2xx as well.
     pub judges_status: bool,
+    pub judges_headers: bool,
     pub retry_if: Option<Expr>,
     pub on_success: Vec<Effect>,
     pub on_failure: Vec<Effect>,

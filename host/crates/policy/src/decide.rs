@@ -18,10 +18,10 @@ use crate::{
 
 /// What is to be decided.
 #[derive(Clone, Copy)]
-pub struct Case<'p> {
+pub struct Case<'p, 'c> {
     pub policy: &'p Policy,
     pub proposal: &'p Admitted,
-    pub context: &'p Context,
+    pub context: &'c Context,
 }
 
 /// What has been found out about it.
@@ -100,7 +100,7 @@ pub struct Grounds {
     pub repeat: bool,
 }
 
-impl<'p> Case<'p> {
+impl<'p> Case<'p, '_> {
     /// What [`decide`] would ask to have fetched, without the work of deciding.
     pub fn lacks(self, facts: Facts<'_>) -> Option<Fetch<'p>> {
         facts::gather(self.policy, &self.action().rules, &mut self.env(), facts).err()
@@ -115,7 +115,7 @@ impl<'p> Case<'p> {
     }
 }
 
-pub fn decide<'p>(case: Case<'p>, known: Known<'_>) -> Result<Decision<'p>, Needs<'p>> {
+pub fn decide<'p>(case: Case<'p, '_>, known: Known<'_>) -> Result<Decision<'p>, Needs<'p>> {
     let (action, mut env) = (case.action(), case.env());
     let reports =
         facts::gather(case.policy, &action.rules, &mut env, known.facts).map_err(Needs::Facts)?;
@@ -151,9 +151,9 @@ pub fn decide<'p>(case: Case<'p>, known: Known<'_>) -> Result<Decision<'p>, Need
             }
         }
         (Ok(hold), Oversight::Nobody) => pass(case, env, hold, wanted.reservation),
-        (Ok(_), Oversight::Approved(seen)) => match preview::of(action, &mut env) {
-            Ok(preview) if preview == seen => pass(case, env, None, wanted.reservation),
-            Ok(_) => {
+        (Ok(_), Oversight::Approved(seen)) => match preview::is_as_seen(action, &mut env, seen) {
+            Ok(true) => pass(case, env, None, wanted.reservation),
+            Ok(false) => {
                 let why = "what it would do has changed since it was held: propose it again";
                 Verdict::Reject(Stage::Review, why.to_owned())
             }
@@ -175,7 +175,7 @@ struct Wanted {
 
 impl Wanted {
     /// The error is what has to be looked up.
-    fn new(case: Case<'_>, env: &mut Env, usage: &Usage) -> Result<Self, Reservation> {
+    fn new(case: Case<'_, '_>, env: &mut Env, usage: &Usage) -> Result<Self, Reservation> {
         let (Case { policy, proposal, context }, action) = (case, case.action());
         let mut draws = Vec::from_iter(
             action.budgets.iter().map(|budget| budget.draw(policy, env, &context.run)),
@@ -242,7 +242,7 @@ fn weigh<'p>(
 
 /// Nobody is asked to approve what cannot be planned.
 fn pass<'p>(
-    case: Case<'p>,
+    case: Case<'p, '_>,
     mut env: Env,
     hold: Option<String>,
     reservation: Reservation,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -16,8 +17,14 @@ use crate::{Context, Fact, Policy, Report, Rules, Source};
 /// For one proposal.
 const MAX_REQUESTS: usize = 100;
 
-/// The answers to one proposal's GETs, or why there is none.
-pub type Bodies = HashMap<Outgoing, Result<Response, String>>;
+/// One proposal's GETs.
+#[derive(Clone, Default)]
+pub struct Bodies {
+    /// The `now` that they are made with. The decision comes later.
+    pub asked_at: Option<Timestamp>,
+    /// The answer to each, or why there is none.
+    pub answers: HashMap<Outgoing, Result<Response, String>>,
+}
 
 /// Values as JSON, by name.
 pub type Kept = BTreeMap<String, Box<RawValue>>;
@@ -81,7 +88,7 @@ pub fn report<'p>(
     rows: &Rows,
 ) -> Result<Reported, Fetch<'p>> {
     let mut env = Env::new(policy, context, args);
-    gather(policy, &report.rules, &mut env, Facts::Fetched(rows, &Bodies::new()))?;
+    gather(policy, &report.rules, &mut env, Facts::Fetched(rows, &Bodies::default()))?;
     Ok(checks::report(&mut env, report))
 }
 
@@ -99,7 +106,18 @@ pub(crate) fn gather<'p>(
         requests: IndexSet::new(),
         waits: 0,
         reports: Vec::new(),
+        when_asked: None,
     };
+    if let Facts::Fetched(_, Bodies { asked_at: Some(then), .. }) = facts
+        && rules.clock.in_requests
+    {
+        let mut earlier =
+            Env { slots: env.slots.clone(), meter: Meter::new(policy.settings.limits.steps) };
+        earlier.slots[Env::NOW] = Ok(Value::Timestamp(*then));
+        pass.all(rules, &mut earlier);
+        pass.reports.clear();
+        pass.when_asked = Some(earlier.slots);
+    }
     pass.all(rules, env);
     match facts {
         Facts::Recorded(gathered) => Ok(gathered.reports.clone()),
@@ -119,6 +137,8 @@ struct Pass<'p, 'a> {
     /// How many times an answer has been lacking.
     waits: usize,
     reports: Vec<Reported>,
+    /// The slots as of the time when the requests were made, if a request follows from that time.
+    when_asked: Option<Vec<Slot>>,
 }
 
 impl<'p> Pass<'p, '_> {
@@ -126,6 +146,9 @@ impl<'p> Pass<'p, '_> {
         env.declare(rules);
         for fact in &rules.facts {
             env.slots[fact.slot] = match (&fact.source, self.facts) {
+                (Source::Get(..), _) if let Some(slots) = &self.when_asked => {
+                    slots[fact.slot].clone()
+                }
                 (Source::Value(_), _) | (_, Facts::Fetched(..)) => self.fact(fact, env),
                 (_, Facts::Recorded(gathered)) => gathered.recall(rules, fact),
             };
@@ -161,12 +184,14 @@ impl<'p> Pass<'p, '_> {
             }
             (Source::Get(request, returns), Facts::Fetched(_, bodies)) => {
                 let request = request.build(&mut |expr| evaluator.value(expr))?;
-                match bodies.get(&request) {
+                match bodies.answers.get(&request) {
                     Some(Ok(response)) => Some(returns.fact(&request, response)),
                     Some(Err(why)) => Some(Err(why.clone())),
-                    None if bodies.len() + self.requests.len() >= MAX_REQUESTS => Some(Err(
-                        format!("a proposal may make at most {MAX_REQUESTS} requests for facts"),
-                    )),
+                    None if bodies.answers.len() + self.requests.len() >= MAX_REQUESTS => {
+                        Some(Err(format!(
+                            "a proposal may make at most {MAX_REQUESTS} requests for facts"
+                        )))
+                    }
                     None => {
                         self.requests.insert(request);
                         None

@@ -11,6 +11,7 @@ mod call;
 mod catalog;
 mod check_verdict;
 mod checks;
+mod clock;
 mod decide;
 mod env;
 pub mod expr;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use crate::clock::ClockUse;
 use crate::expr::Expr;
 use crate::value::{Column, Footprint, Statement, Text, Type, Value};
 use crate::{Budget, Call, Diagnostic, Request, Returns, Schema, Settings};
@@ -83,6 +84,8 @@ pub struct Action {
     pub effects: Vec<Effect>,
     /// The HTTP effects, which follow them.
     pub calls: Vec<Call>,
+    /// Whether a proposal whose first request fails gives back its reservation.
+    pub frees_on_failure: bool,
     pub result: Option<Expr>,
 }
 
@@ -93,6 +96,10 @@ impl Action {
             call.on_success.iter().chain(&call.on_failure).map(move |effect| (at, effect))
         });
         self.effects.iter().enumerate().chain(settling)
+    }
+
+    pub fn has_on_failure(&self) -> bool {
+        self.calls.iter().any(|call| !call.on_failure.is_empty())
     }
 
     /// Its HTTP facts, then its HTTP effects.
@@ -114,6 +121,7 @@ pub struct Rules {
     pub checks: Vec<Check>,
     /// The names that the expressions have between them, by slot.
     pub slots: Vec<(Text, Type)>,
+    pub clock: ClockUse,
 }
 
 impl Rules {

@@ -23,7 +23,7 @@ pub enum Reading {
 /// A pending proposal, taken up again at its next request.
 pub struct Settlement<'p> {
     policy: &'p Policy,
-    action: &'p Action,
+    pub action: &'p Action,
     pub call: &'p Call,
     /// The next request, and all that follow it.
     requests: Vec<Due>,
@@ -32,6 +32,11 @@ pub struct Settlement<'p> {
 
 impl<'p> Settlement<'p> {
     pub const GONE: &'static str = "the manifest no longer has the effect that made this request";
+
+    /// Whether this policy has the effect that made a request.
+    pub fn is_possible(policy: &Policy, action: &str, due: &Due) -> bool {
+        policy.actions.get(action).and_then(|action| call_of(action, due)).is_some()
+    }
 
     /// None if this policy does not have the effect that made the first of `requests`.
     pub fn resume(
@@ -98,6 +103,22 @@ impl<'p> Settlement<'p> {
             true if is_refusal && !is_busy => Reading::NotYet,
             again => Reading::Unknown { again },
         })
+    }
+
+    /// What `success_if` makes of a body that a person has given, if the body alone settles that.
+    pub fn judge(&mut self, body: &str) -> Option<bool> {
+        let call = self.call;
+        let test = call.success_if.as_ref().filter(|_| !call.judges_headers)?;
+        let turn = turn_of(&mut self.env, call, &self.requests[0]).ok()?;
+        let body = call.returns.read(body).ok()?;
+        let statuses = if call.judges_status { 200..300 } else { 200..201 };
+        let refusals = (400..500).filter(|_| call.judges_status);
+        let mut judge = |status| {
+            self.bind_response(call, &Response { status, ..Response::default() }, body.clone());
+            self.env.evaluator(&turn).test(test).ok()
+        };
+        let first = judge(200)?;
+        statuses.chain(refusals).all(|status| judge(status) == Some(first)).then_some(first)
     }
 
     /// `on_success` for the next request. It also binds the effect's `name`.

@@ -9,6 +9,10 @@ pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
 
     fn sleep(&self, length: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+
+    fn after(&self, length: Duration) -> Timestamp {
+        self.now().checked_add(length).unwrap_or(Timestamp::MAX)
+    }
 }
 
 pub struct SystemClock;

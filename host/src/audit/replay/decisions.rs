@@ -125,7 +125,7 @@ fn compare(
 }
 
 fn decide_again<'p>(
-    case: Case<'p>,
+    case: Case<'p, '_>,
     grounds: &Grounds,
     oversight: Oversight<'_>,
 ) -> Result<Decision<'p>, String> {

@@ -65,14 +65,16 @@ pub(super) async fn metrics(
     State(server): State<Arc<Server>>,
     Grants(grants): Grants,
 ) -> Result<impl IntoResponse, Problem> {
-    if !grants.iter().any(|grant| grant.token.has(Role::Audit)) {
+    let audited = grants.iter().filter(|grant| grant.token.has(Role::Audit));
+    let audited = Vec::from_iter(audited.map(|grant| &*grant.agent));
+    if audited.is_empty() {
         return Err(access::needs(&[Role::Audit]));
     }
-    for agent in server.agents.values() {
+    for agent in &audited {
         server.metrics.sample(agent, agent.backlog().await.ok());
     }
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(CONTENT_TYPE, media_type)], server.metrics.text()))
+    Ok(([(CONTENT_TYPE, media_type)], server.metrics.text(&audited)))
 }
 
 /// List the agents that the token is good for

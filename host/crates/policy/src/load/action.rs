@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::diagnostic::Span;
 use super::document::{Item, Node, identifier};
-use super::format::SHARED_ONCE;
+use super::format::{FREE_ON_FAILURE, SHARED_ONCE};
 use super::names::Names;
 use super::{Loader, Result, args};
 use crate::value::{Access, Text, Type, suggest};
@@ -29,8 +29,19 @@ impl<'a> Loader<'a> {
 
     pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
         node.only(&[
-            "about", "args", "use", "facts", "checks", "once_per", "budgets", "review", "hold_if",
-            "hold_for", "effects", "result",
+            "about",
+            "args",
+            "use",
+            "facts",
+            "checks",
+            "once_per",
+            "budgets",
+            "review",
+            "hold_if",
+            "hold_for",
+            "effects",
+            "free_on_failure",
+            "result",
         ])?;
         let args = args::fields(node, "args", &self.types)?;
         let review = node.list("review")?.iter().map(|name| self.defined("reviewers", name));
@@ -42,7 +53,7 @@ impl<'a> Loader<'a> {
         let hold_if = node.read("hold_if", |test| names.typed(test, None, &Type::Bool))?;
         let (effects, calls) = names.effects()?;
         let result = node.read("result", |result| names.late_expr(result, None))?;
-        Ok(Action {
+        let mut action = Action {
             about: node.read("about", Node::owned)?,
             rules: names.into_rules(checks),
             args,
@@ -54,8 +65,23 @@ impl<'a> Loader<'a> {
             review,
             effects,
             calls,
+            frees_on_failure: false,
             result,
-        })
+        };
+        action.frees_on_failure = self.frees_on_failure(node, &action)?;
+        self.vet_spellings(node, &action)?;
+        Ok(action)
+    }
+
+    /// Only the author can say that SQL which has run leaves nothing done.
+    fn frees_on_failure(&mut self, node: &Node, action: &Action) -> Result<bool> {
+        if !action.has_on_failure() {
+            return Ok(node
+                .read(FREE_ON_FAILURE.key, Node::bool)?
+                .unwrap_or(action.effects.is_empty()));
+        }
+        let reserves = action.once_per.is_some() || !action.budgets.is_empty();
+        self.chooses_as_format_1(&FREE_ON_FAILURE, &[node], reserves.then_some(node))
     }
 
     /// The entry of a top-level table that a string names.

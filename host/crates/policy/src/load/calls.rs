@@ -74,11 +74,13 @@ impl Names<'_, '_> {
                 expr => Err(mistyped(test, "bool", &expr)),
             })
         };
+        let judges = |part: &str| {
+            tests[0].iter().any(|test| fields_read(test, "response").contains(&part.into()))
+        };
         let call = Call {
             success_if: test("success_if")?,
-            judges_status: tests[0]
-                .iter()
-                .any(|test| fields_read(test, "response").contains(&"status".into())),
+            judges_status: judges("status"),
+            judges_headers: judges("headers"),
             retry_if: test("retry_if")?,
             on_success: self.settling(node.get("on_success"), item)?,
             on_failure: self.settling(node.get("on_failure"), item)?,
@@ -142,7 +144,7 @@ fn parsed(node: &Node) -> Option<Syntax> {
 }
 
 /// The fields of `object` that an expression names.
-fn fields_read(syntax: &Syntax, object: &str) -> Vec<Text> {
+pub(super) fn fields_read(syntax: &Syntax, object: &str) -> Vec<Text> {
     match &syntax.form {
         Form::Field(of, field) if of.to_string() == object => vec![field.clone()],
         _ => syntax.children().into_iter().flat_map(|child| fields_read(child, object)).collect(),

@@ -82,6 +82,16 @@ pub(super) const OPTIONAL_FACT: Choice = Choice {
     help: "write `optional = false` to block on a 404, or `optional = true` to keep the null",
 };
 
+pub(super) const FREE_ON_FAILURE: Choice = Choice {
+    key: "free_on_failure",
+    in_format_1: "true",
+    in_format_2: "false",
+    risk: "a request that fails frees this action's budgets and `once_per` key, whatever its \
+           `on_failure` leaves done",
+    help: "write `free_on_failure = true` if `on_failure` undoes the SQL effects and gives nothing \
+           away, or `false` to count a failed proposal",
+};
+
 impl Choice {
     /// Whether `node` has the value that format 1 has by default.
     pub fn read(&self, node: &Node) -> Result<bool> {

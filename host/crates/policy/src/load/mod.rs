@@ -17,6 +17,7 @@ mod reports;
 mod rules;
 mod seals;
 mod settings;
+mod spellings;
 mod sql;
 mod sql_scope;
 mod sql_targets;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::diagnostic::Diagnostic;
 use super::document::{Item, Node};
 use super::{Loader, Result};
+use crate::clock::ClockUse;
 use crate::env::built_in_types;
 use crate::expr::{Expr, Piece, Problem, Scope, Syntax, split_template};
 use crate::value::{Text, Type, Value, suggest};
@@ -56,7 +57,7 @@ impl<'l, 'a> Names<'l, 'a> {
     }
 
     pub fn into_rules(self, checks: Vec<Check>) -> Rules {
-        Rules { slots: self.slots, facts: self.facts, checks }
+        Rules { clock: ClockUse::of(&self.facts), slots: self.slots, facts: self.facts, checks }
     }
 
     /// Takes a name out of scope. Its slot stays, under a name that no expression can write.

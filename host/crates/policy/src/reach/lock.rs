@@ -233,7 +233,14 @@ fn call(call: &Call, rules: &Rules) -> Vec<String> {
 
 fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
     let calls = action.calls.iter().flat_map(|one| call(one, &action.rules));
-    let effects = action.effects.iter().map(effect).chain(calls);
+    // Format 1 has no line for what it does by default.
+    let failure =
+        match (action.frees_on_failure, action.has_on_failure() || action.effects.is_empty()) {
+            (true, false) => Some("- a failure frees its budgets and key".to_owned()),
+            (false, true) => Some("- a failure keeps its budgets and key".to_owned()),
+            _ => None,
+        };
+    let effects = action.effects.iter().map(effect).chain(calls).chain(failure);
     // A new fact is harmless unless it is one of these, which send data before any check.
     let gets = action.rules.facts.iter().filter_map(|fact| fact.get());
     let budget_reasons =

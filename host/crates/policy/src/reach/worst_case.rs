@@ -94,10 +94,12 @@ impl WorstCase {
             });
             let bounds = binding.map(|budget| match budget.window {
                 Window::Run => Bound::AtMost(budget.max),
-                // A run can outlast a short window. Its last proposal may also wait for the lock.
+                // A run can outlast a short window. Its last proposal may also wait for reviewers and the lock.
                 Window::Rolling(length) => {
-                    let windows =
-                        (limits.time + limits.lock_time).as_nanos() / length.as_nanos().max(1) + 1;
+                    let reviewing = limits.time.saturating_mul(action.review.len() as u32);
+                    let windows = (limits.time + reviewing + limits.lock_time).as_nanos()
+                        / length.as_nanos().max(1)
+                        + 1;
                     Bound::AtMost(budget.max).times(Bound::count(windows))
                 }
             });

@@ -8,6 +8,8 @@ mod event;
 mod index;
 mod journal;
 mod line;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 mod read;
 mod record;
 mod remove;

@@ -54,6 +54,14 @@ pub struct Verified {
     pub problems: Vec<String>,
 }
 
+/// How many rows of each table have been checked.
+#[derive(Default)]
+struct Checked {
+    ledger: i64,
+    blobs: i64,
+    checkpoints: i64,
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }
@@ -63,9 +71,10 @@ pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified
     let mut anchored = false;
     db.0.lift_time_limit()?;
     if tables::exist(db)? {
-        anchored = found.check_checkpoints(db, anchor)?;
+        let mut checked = Checked::default();
+        anchored = found.check_checkpoints(db, anchor, &mut checked)?;
         let runs = "SELECT id, entries, head, checkpoint FROM proviso_runs WHERE id > ?1 ORDER BY id LIMIT 256";
-        each(db, runs, |db, run| found.check_run(db, run))?;
+        each(db, runs, |db, run| found.check_run(db, run, &mut checked))?;
         let strays = "SELECT DISTINCT run FROM proviso_ledger WHERE NOT EXISTS (SELECT 1 FROM proviso_runs WHERE id = run) LIMIT 20";
         for stray in db.own(strays, &[])? {
             found.problem(format!(
@@ -78,12 +87,17 @@ pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified
             "SELECT hash FROM proviso_blobs WHERE hash > ?1 ORDER BY hash LIMIT 256",
             |db, blob| {
                 let hash = blob.text(0);
+                checked.blobs += 1;
                 if unless_damaged(blobs::load(db, hash))?.is_none_or(|text| sha256(text) != hash) {
                     found.problem(format!("blob {hash}: it has been changed"));
                 }
                 Ok(())
             },
         )?;
+        found.check_nothing_is_left(db, &checked)?;
+    }
+    if found.runs == 0 && found.problems.is_empty() {
+        found.problem("there is no run to verify: the ledger is new, has been wiped, or is in another database".to_owned());
     }
     if let Some(Anchor { number, .. }) = anchor.filter(|_| !anchored) {
         found.problem(format!("checkpoint {number}: it is missing or differs from the anchor, so the ledger was rewritten"));
@@ -124,8 +138,27 @@ impl Verified {
         }
     }
 
+    /// A row whose key Proviso would never write is not reached by following the keys.
+    fn check_nothing_is_left(&mut self, db: &mut Snapshot<'_>, checked: &Checked) -> Result<()> {
+        for (table, checked) in [
+            ("proviso_runs", self.runs as i64),
+            ("proviso_ledger", checked.ledger),
+            ("proviso_blobs", checked.blobs),
+            ("proviso_checkpoints", checked.checkpoints),
+        ] {
+            let count = db.own(&format!("SELECT count(*) FROM {table}"), &[])?;
+            let count = count.first().map_or(Ok(0), |row| row.int(0))?;
+            if count != checked && self.problems.is_empty() {
+                self.problem(format!(
+                    "{table}: it has {count} rows, of which the ledger accounts for {checked}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Reports a run's first fault only: every entry after it would be suspect too.
-    fn check_run(&mut self, db: &mut Snapshot<'_>, run: &Row) -> Result<()> {
+    fn check_run(&mut self, db: &mut Snapshot<'_>, run: &Row, checked: &mut Checked) -> Result<()> {
         let id = run.text(0);
         let (mut head, mut fault, mut removed_at) = (Head::default(), None, None);
         Commit::each(db, id, i64::MIN, |db, commit| {
@@ -137,6 +170,7 @@ impl Verified {
             if fault.is_none() {
                 fault = check_commit(db, id, &head, &commit, &lines)?;
             }
+            checked.ledger += 1;
             self.entries += lines.len() as u64;
             head = commit.head;
             Ok(true)
@@ -170,6 +204,7 @@ impl Verified {
         &mut self,
         db: &mut Snapshot<'_>,
         anchor: Option<&Anchor>,
+        checked: &mut Checked,
     ) -> Result<bool> {
         let next = "SELECT number, runs, hash FROM proviso_checkpoints WHERE number > ?1 ORDER BY number LIMIT 1";
         let (mut previous, mut anchored) = (String::new(), false);
@@ -191,6 +226,7 @@ impl Verified {
                     self.problem(format!("run {run}, entry {entries}: it is missing or differs from what checkpoint {number} recorded"));
                 }
             }
+            checked.checkpoints += 1;
             anchored |= anchor == Some(&this);
             (self.checkpoints, self.anchor, previous) = (number, Some(this.to_string()), this.hash);
         }

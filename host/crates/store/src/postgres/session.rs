@@ -19,6 +19,9 @@ use crate::{Result, StoreError};
 /// Batches that lock rows in different orders would otherwise wait for the server to find the deadlock.
 const SHARED_LOCK_TIME: Duration = Duration::from_millis(50);
 
+/// How long a batch goes on deciding, once it has its facts. The jobs that are left wait for the next.
+const DECIDING_TIME: Duration = Duration::from_millis(250);
+
 /// Beyond the time that statements may take, how long the server may be silent.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -44,14 +47,18 @@ impl Session for Postgres {
         Ok(())
     }
 
-    fn run(&mut self, tasks: &[Task], _: Option<Instant>) -> Result<usize> {
+    fn run(&mut self, tasks: &[Task], until: Option<Instant>) -> Result<usize> {
         if self.access == Access::Write {
             // Were BEGIN to fail, whatever was sent with it would be committed by itself.
             self.flush()?;
         }
         let all = self.gather(tasks)?;
         let (mut rests, mut rechecks) = (Vec::new(), Vec::new());
+        let until = until.map(|_| Instant::now() + DECIDING_TIME);
         for (task, answers) in tasks.iter().zip(&all) {
+            if !rests.is_empty() && until.is_some_and(|until| Instant::now() > until) {
+                break;
+            }
             if self.turn.manner.care == Care::Shared {
                 self.turn.restart_clock();
             }
@@ -62,13 +69,14 @@ impl Session for Postgres {
             rests.push(task.begin(self, &answers.rows)?);
         }
         self.confirm(rechecks)?;
+        let ran = rests.len();
         for rest in rests {
             if tasks.len() > 1 {
                 self.end_job()?;
             }
             rest(self)?;
         }
-        Ok(tasks.len())
+        Ok(ran)
     }
 
     fn commit(&mut self) -> Result<()> {

@@ -135,10 +135,17 @@ fn delete(tx: &mut Transaction<'_>, id: &str, after: i64) -> Result<Option<Row>>
     Ok(tx.own(&delete, &[Arg::Text(id), Arg::Int(after)])?.pop())
 }
 
-/// The ids of some holds that have run out. They are any agent's, since budgets can be shared.
-pub fn overdue(db: &mut Snapshot<'_>, now: Timestamp) -> Result<Vec<String>> {
-    let find = "SELECT id FROM proviso_holds WHERE expires <= ?1 LIMIT 100";
-    let rows = db.own(find, &[Arg::Int(now.as_microsecond())])?;
+/// The ids of some holds that have run out: any agent's by the `clock`, since budgets can be
+/// shared, and this agent's by its own `now`.
+pub fn overdue(
+    db: &mut Snapshot<'_>,
+    agent: &str,
+    now: Timestamp,
+    clock: Timestamp,
+) -> Result<Vec<String>> {
+    let find = "SELECT id FROM proviso_holds WHERE expires <= ?1 AND (expires <= ?2 OR agent = ?3) LIMIT 100";
+    let [now, clock] = [now, clock].map(|time| Arg::Int(time.as_microsecond()));
+    let rows = db.own(find, &[now, clock, Arg::Text(agent)])?;
     Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
 }
 

@@ -1,6 +1,7 @@
 //! Run keys. Whoever has a key's lease runs; the others wait, and get the same result.
 //!
-//! A lease that is not renewed passes to the next to ask. Every transaction of a keyed run checks
+//! A lease that is not renewed passes to the next to ask. Its renewal may only have been waiting
+//! for the database, so the asker first watches it stay as it is while writes go through. Every transaction of a keyed run checks
 //! that it still has the lease, so a process that was only slow can do nothing more.
 
 use std::time::Duration;
@@ -14,6 +15,9 @@ use crate::{Result, StoreError, Transaction, Writer, damaged};
 const LEASE: Duration = Duration::from_secs(4);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const ASK_EVERY: Duration = Duration::from_millis(100);
+
+/// How many times in a row a lease has to be found run out. That takes longer than `RENEW_EVERY`.
+const LOOKS: u32 = 25;
 
 /// The lease of a key whose run has its result.
 const CLOSED: i64 = 0;
@@ -38,19 +42,31 @@ pub enum Claim {
     Misused,
 }
 
+enum Found {
+    Claim(Claim),
+    Live,
+    /// With the time at which the lease ran out.
+    Lapsed(i64),
+}
+
 impl Key {
     /// Waits while another has the lease.
     pub async fn claim(&self, writer: &Writer) -> Result<Claim> {
+        let (mut lapsed, mut looks) = (None, 0);
         loop {
-            let key = self.clone();
-            match writer.write(move |tx| key.try_claim(tx)).await? {
-                Some(claim) => return Ok(claim),
-                None => writer.clock().sleep(ASK_EVERY).await,
-            }
+            let (key, dead) = (self.clone(), lapsed.filter(|_| looks >= LOOKS));
+            (lapsed, looks) = match writer.write(move |tx| key.try_claim(tx, dead)).await? {
+                Found::Claim(claim) => return Ok(claim),
+                Found::Live => (None, 0),
+                Found::Lapsed(until) if lapsed == Some(until) => (lapsed, looks + 1),
+                Found::Lapsed(until) => (Some(until), 1),
+            };
+            writer.clock().sleep(ASK_EVERY).await;
         }
     }
 
-    fn try_claim(&self, tx: &mut Transaction<'_>) -> Result<Option<Claim>> {
+    /// Takes over only a lease that ran out at the time `dead`.
+    fn try_claim(&self, tx: &mut Transaction<'_>, dead: Option<i64>) -> Result<Found> {
         let [agent, key, holder] = [&*tx.tenant.agent, &self.key, &self.holder].map(Arg::Text);
         // Either way it takes the row's lock.
         let rows = tx.own(
@@ -62,15 +78,17 @@ impl Key {
         let row = rows.first().ok_or_else(|| damaged("a key was not stored"))?;
         let (run, until) = (row.text(1).to_owned(), row.int(3)?);
         if row.text(0) != self.binding {
-            return Ok(Some(Claim::Misused));
+            return Ok(Found::Claim(Claim::Misused));
         } else if *row.text(2) == *self.holder {
-            return Ok(Some(Claim::Fresh));
+            return Ok(Found::Claim(Claim::Fresh));
         } else if until > tx.now().as_microsecond() {
-            return Ok(None);
+            return Ok(Found::Live);
+        } else if until != CLOSED && dead != Some(until) {
+            return Ok(Found::Lapsed(until));
         }
         let mut record = Box::new(RunRecord::load(&mut tx.read(), &run)?);
         if until == CLOSED {
-            return Ok(Some(Claim::Answered(run, record)));
+            return Ok(Found::Claim(Claim::Answered(run, record)));
         }
         let (is_untouched, mut lease) = (record.proposals.is_empty(), lease(tx));
         if !is_untouched && !self.resumes {
@@ -84,7 +102,7 @@ impl Key {
             "UPDATE proviso_keys SET holder = ?3, lease = ?4, run = ?5 WHERE agent = ?1 AND key = ?2",
             &[agent, key, holder, Arg::Int(lease), if is_untouched { holder } else { Arg::Text(&run) }],
         )?;
-        Ok(Some(match (is_untouched, self.resumes) {
+        Ok(Found::Claim(match (is_untouched, self.resumes) {
             (true, _) => Claim::Fresh,
             (false, true) => Claim::Resume(run, record),
             (false, false) => Claim::Answered(run, record),

@@ -41,6 +41,8 @@ pub struct Delivery {
     /// Sent in order. Those before `next` are done.
     pub requests: Vec<Due>,
     pub next: usize,
+    /// The hash of the policy that made them. Format 1 has none.
+    pub policy: Option<String>,
     pub kept: Kept,
     #[serde(alias = "stake")]
     pub reservation: Reservation,

@@ -34,6 +34,13 @@ pub fn latest(db: &mut Snapshot<'_>, id: &str) -> Result<Option<Proposal>> {
     }
 }
 
+pub(super) fn is_of(db: &mut Snapshot<'_>, id: &str, agent: &str) -> Result<bool> {
+    if tables::format(db)? != Format::Current {
+        return Ok(ledger::started(db, run_of(id))?.is_some_and(|started| started.name == agent));
+    }
+    Ok(row(db, id)?.is_some_and(|row| row.text(3) == agent))
+}
+
 /// This outlives the removal of its run.
 pub(crate) fn outcome(db: &mut Snapshot<'_>, id: &str) -> Result<Outcome> {
     let row = if tables::format(db)? == Format::Current { row(db, id)? } else { None };
@@ -59,7 +66,7 @@ pub(super) fn is_vouched_for(db: &mut Snapshot<'_>, id: &str, digest: &str) -> R
 fn row(db: &mut Snapshot<'_>, id: &str) -> Result<Option<Row>> {
     Ok(db
         .own(
-            "SELECT outcome, seq, state_seq FROM proviso_proposals WHERE id = ?1",
+            "SELECT outcome, seq, state_seq, agent FROM proviso_proposals WHERE id = ?1",
             &[Arg::Text(id)],
         )?
         .pop())

@@ -12,6 +12,7 @@ use crate::{Result, Snapshot, Transaction, tables};
 pub fn usage(
     db: &mut Snapshot<'_>,
     wanted: Reservation,
+    agent: &str,
     caller: &Value,
     now: Timestamp,
 ) -> Result<Usage> {
@@ -21,17 +22,23 @@ pub fn usage(
         usage.used.insert(claim.key, used);
     }
     if let Some(key) = wanted.once {
-        let earlier = if has_tables { earlier(db, &key, caller)? } else { None };
+        let earlier = if has_tables { earlier(db, &key, agent, caller)? } else { None };
         usage.once.insert(key, earlier);
     }
     Ok(usage)
 }
 
-/// The proposal that has a `once_per` key. Of another caller's proposal, only the outcome is told.
-fn earlier(db: &mut Snapshot<'_>, key: &str, caller: &Value) -> Result<Option<Earlier>> {
+/// The proposal that has a `once_per` key. Of another agent's or caller's, only the outcome is told.
+fn earlier(
+    db: &mut Snapshot<'_>,
+    key: &str,
+    agent: &str,
+    caller: &Value,
+) -> Result<Option<Earlier>> {
     let find = "SELECT proposal, caller FROM proviso_once WHERE key = ?1";
     let Some(row) = db.own(find, &[Arg::Text(key)])?.pop() else { return Ok(None) };
-    let (id, is_own) = (row.text(0), row.text(1) == sha256(caller.key()));
+    let id = row.text(0);
+    let is_own = row.text(1) == sha256(caller.key()) && proposals::is_of(db, id, agent)?;
     let (outcome, result) = match proposals::latest(db, id)? {
         Some(first) => (first.outcome, first.result.filter(|_| is_own)),
         None => (proposals::outcome(db, id)?, None),
