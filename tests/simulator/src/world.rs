@@ -30,6 +30,8 @@ const AUDITS: u64 = 8;
 const VERSIONS: [&[(&str, &str)]; 3] =
     [&[], &[("allowed = 60", "allowed = 40")], &[("max = 600", "max = 450")]];
 
+type Task = Pin<Box<dyn Future<Output = Told>>>;
+
 pub struct World {
     dice: Dice,
     clock: FakeClock,
@@ -38,7 +40,7 @@ pub struct World {
     policies: Vec<Arc<Policy>>,
     nodes: Vec<Arc<Gate>>,
     /// Each with the node that it runs on.
-    tasks: Vec<(usize, Pin<Box<dyn Future<Output = Told>>>)>,
+    tasks: Vec<(usize, Task)>,
     /// The latest requests, which clients may send again.
     requests: Vec<Request>,
     orders: u64,

@@ -209,6 +209,7 @@ impl Wanted {
 }
 
 /// `once_per`, `hold_if` and the budgets. Gives the reason to hold, or else the verdict that refuses.
+#[expect(clippy::result_large_err, reason = "the caller returns it at once")]
 fn weigh<'p>(
     action: &Action,
     env: &mut Env,
