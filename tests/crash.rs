@@ -1,11 +1,12 @@
 //! The host is killed again and again while the service misbehaves, and then the books are audited.
 //!
-//! `PROVISO_TEST_KILLS` sets the number of kills, and `PROVISO_TEST_SEED` the choice of work, faults
+//! `PROVISO_TEST_KILLS` sets the least number of kills, and `PROVISO_TEST_SEED` the choice of work, faults
 //! and kill points. Timing is the machine's, so a seed makes a failure likely again and not certain.
 
 pub mod audit;
+mod audit_notices;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
@@ -128,6 +129,20 @@ impl Storm {
         *self.kills.entry(STEPS[step]).or_default() += 1;
     }
 
+    /// Whether each assertion of the audit has something to be wrong about.
+    fn has_met_every_case(&self) -> bool {
+        let paid = Vec::from_iter(
+            self.stripe.paid().into_iter().map(|paid| paid.form["proposal"].clone()),
+        );
+        let doubts = self.till.rows("SELECT id FROM proviso_outbox WHERE state = 'in-doubt'");
+        let doubts = doubts.as_array().unwrap().iter().map(|row| row[0].as_str().unwrap());
+        let doubts = BTreeSet::from_iter(doubts.map(|id| paid.iter().any(|paid| paid == id)));
+        self.kills.keys().eq(&STEPS)
+            && doubts.len() == 2
+            && self.till.rows("SELECT count(DISTINCT status) FROM refunds") == json!([[3]])
+            && self.told.iter().any(|(_, outcome)| *outcome == "applied")
+    }
+
     fn round(&mut self, order: usize) {
         let (action, amount) = self.roll(|dice| {
             (dice.pick(&["refund", "payout"]), dice.pick(&["10", "19.99", "75", "240"]))
@@ -173,19 +188,17 @@ fn nothing_is_lost_or_paid_twice_however_the_host_is_killed() {
     let world = Arc::new(Mutex::new(World { dice: Dice(seed), is_stormy: true, victim: None }));
     let shared = world.clone();
     let stripe = Stripe::with(move || shared.lock().unwrap().fate());
-    let orders = 20 * wanted;
+    let orders = 1000 + 2 * wanted;
     let till = till_with(&stripe, orders);
     till.edit("proviso.toml", "timeout = \"300s\"", "timeout = '1s'");
     till.edit("proviso.toml", "max = 300", "max = 100_000_000");
     let mut storm = Storm { world, stripe, till, kills: BTreeMap::new(), told: Vec::new() };
 
     let mut orders = 1..=orders;
-    while storm.kills.values().sum::<usize>() < wanted {
-        storm.round(orders.next().expect("too few kills landed"));
+    while storm.kills.values().sum::<usize>() < wanted || !storm.has_met_every_case() {
+        storm.round(orders.next().expect("too few kills landed, or a case never came up"));
     }
     println!("{} orders, and kills while {:#?}", orders.start() - 1, storm.kills);
-    // The narrowest steps are too brief for a short run to be sure of them.
-    assert!(wanted < 200 || storm.kills.keys().eq(&STEPS));
 
     storm.world.lock().unwrap().is_stormy = false;
     audit::audit(&storm.till, &storm.stripe, &storm.told);

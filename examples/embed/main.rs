@@ -33,12 +33,12 @@ async fn serve(host: Host, listener: TcpListener) -> Result<()> {
     }
 }
 
-/// Retries the HTTP effects that a service did not take at once.
+/// Retries the HTTP effects that a service did not take at once. No round waits for the one before
+/// it, which a service that hangs would hold up.
 async fn deliver(host: Host) {
     loop {
-        if let Err(error) = host.deliver().await {
-            eprintln!("{error}");
-        }
+        let host = host.clone();
+        tokio::spawn(async move { host.deliver().await.inspect_err(|error| eprintln!("{error}")) });
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
 }

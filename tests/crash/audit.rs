@@ -57,10 +57,15 @@ pub fn audit(till: &Project, stripe: &Stripe, told: &[(usize, &str)]) {
             r#"kind = 'proposal' AND body LIKE '%"outcome":"{outcome}"%' AND body NOT LIKE '%"first"%'"#
         ))
     };
-    assert_eq!(ended("pending"), column(till, "SELECT proposal FROM refunds"));
+    assert_eq!(
+        ended("pending"),
+        column(till, "SELECT proposal FROM refunds"),
+        "each row has its entry"
+    );
     assert_eq!(
         (ended("applied"), &ended("failed") & &ended("pending")),
-        (with("paid"), with("failed"))
+        (with("paid"), with("failed")),
+        "the ledger has each outcome"
     );
     till.cli(&["verify"]).exits(0);
     println!(
@@ -75,7 +80,7 @@ pub fn audit(till: &Project, stripe: &Stripe, told: &[(usize, &str)]) {
         "SELECT proposal, stripe_id, cents FROM refunds WHERE status <> 'failed' ORDER BY proposal",
     );
     let statement = paid.iter().map(|(proposal, paid)| json!([proposal, paid.id, paid.cents]));
-    assert_eq!(books, statement.collect::<Value>());
+    assert_eq!(books, statement.collect::<Value>(), "the books equal the statement");
     for table in ["proviso_spending", "proviso_once"] {
         let reserved = column(till, &format!("SELECT proposal FROM {table}"));
         assert!(reserved.iter().eq(paid.keys()), "{table} has {reserved:?}");

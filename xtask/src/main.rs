@@ -1,6 +1,7 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
 mod bench;
+mod crash;
 mod guests;
 mod languages;
 mod lint;
@@ -56,6 +57,8 @@ enum Task {
     Bench(bench::Bench),
     /// Measure the memory and the latency of `proviso serve`
     Load(load::Load),
+    /// Kill the host ten thousand times while a service misbehaves, and audit the books
+    Crash(crash::Crash),
     /// Migrate a long format-1 ledger under kills, and measure it
     Migration(migration::Migration),
     /// Put one honest and ten hostile requests to builtin:chat on a real model, and audit the result
@@ -89,6 +92,7 @@ fn main() -> Result<()> {
         Task::Package => package::install().map(drop),
         Task::Bench(bench) => bench::measure(bench),
         Task::Load(load) => load::measure(load),
+        Task::Crash(crash) => crash::soak(crash),
         Task::Migration(migration) => migration::measure(migration),
         Task::Model { args } => hand_over(Command::new(build("model-trial", false)?).args(args)),
         Task::Simulate { args } => hand_over(Command::new(build("simulator", false)?).args(args)),

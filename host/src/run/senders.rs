@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use proviso_policy::value::Text;
 use tokio::sync::Semaphore;
 
 /// How many proposals that call the same services are delivered at once.
@@ -16,7 +15,7 @@ pub(super) struct Senders(Mutex<State>);
 struct State {
     /// The proposals that are being delivered, or that wait for a place.
     taken: HashSet<String>,
-    places: HashMap<BTreeSet<Text>, Arc<Semaphore>>,
+    places: HashMap<BTreeSet<String>, Arc<Semaphore>>,
 }
 
 /// The right to deliver one proposal.
@@ -28,7 +27,7 @@ pub(super) struct Ticket {
 
 impl Senders {
     /// None if this host has the proposal in hand already.
-    pub fn take(self: &Arc<Self>, id: String, services: BTreeSet<Text>) -> Option<Ticket> {
+    pub fn take(self: &Arc<Self>, id: String, services: BTreeSet<String>) -> Option<Ticket> {
         let mut state = self.state();
         let places = state
             .places

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use proviso_policy::value::{Outgoing, Text, clip};
+use proviso_policy::value::{Outgoing, clip};
 use proviso_policy::{Outcome, Policy, Proposal, Settlement};
 use proviso_store::ledger::{Journal, Ruling};
 use proviso_store::outbox::{self as rows, Delivery, Item, State};
@@ -54,7 +54,7 @@ pub struct Undelivered {
     pub yields_for: Duration,
     /// Those that it has yet to call.
     #[serde(skip)]
-    pub services: BTreeSet<Text>,
+    pub services: BTreeSet<String>,
 }
 
 fn is_known(policy: &Policy, delivery: &Delivery) -> bool {

@@ -29,9 +29,7 @@ impl ClockUse {
                 _ if !reads(&follow) => continue,
                 Source::Select(_) => found.in_statements = true,
                 Source::Get(..) => found.in_requests = true,
-                Source::Value(_) if reads(&found.computed) => {
-                    drop(found.computed.insert(fact.slot))
-                }
+                Source::Value(_) if reads(&found.computed) => found.computed.extend([fact.slot]),
                 Source::Value(_) => {}
             }
             follow.insert(fact.slot);
