@@ -81,6 +81,8 @@ fn shared_keeps_what_the_first_release_counted() {
         json!([all[0]["outcome"], all[1]["checks"][1]["figures"]["used"]])
     };
     old.edit("proviso.toml", "format = 1", "format = 2");
+    let spelt = "[actions.refund]\nargs.order_id = { type = 'string', pattern = 'A-[0-9]' }";
+    old.edit("proviso.toml", "[actions.refund]\nargs.order_id = \"string\"", spelt);
     old.cli(&["inspect", "--locked"]).exits(1).says("BUDGET_DAILY.counts").says("refund.once_per");
     assert_eq!(proposals(), json!(["staged", "1.00"]));
 

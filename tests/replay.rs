@@ -31,7 +31,7 @@ fn identical(shop: &Project, run: &Value, flags: &[&str], calls: usize, decision
 }
 
 fn sql(shop: &Project, sql: &str) {
-    shop.db().execute_batch(sql).unwrap();
+    shop.execute(sql);
 }
 
 #[test]

@@ -187,9 +187,10 @@ fn the_intent_reviewer_is_shown_the_users_words_and_not_the_agents() {
 #[test]
 fn a_fact_that_changes_during_the_review_is_read_again() {
     let shop = example();
-    let db = shop.db();
+    let shop = std::sync::Arc::new(shop);
+    let application = shop.clone();
     let model = FakeModel::new(move |_, _| {
-        db.execute("UPDATE orders SET refunded = true", []).unwrap();
+        application.execute("UPDATE orders SET refunded = true");
         says(json!({"asked": "yes"}))
     });
     let table = format!("url = '{}'\nname = 'fake'", model.url);

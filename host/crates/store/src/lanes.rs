@@ -228,7 +228,7 @@ impl Shared {
         let mut state = self.state();
         state.busy -= 1;
         state.idle.extend(session);
-        left.into_iter().rev().for_each(|task| state.queue_of(&task).push_front(task));
+        left.into_iter().rev().for_each(|task| state.put_back(task));
         state
     }
 }
@@ -241,6 +241,15 @@ impl State {
             self.queues.len() - 1
         });
         &mut self.queues[at].1
+    }
+
+    /// Makes it the next. Its agent keeps its turn too, or one with slow jobs would always go first.
+    fn put_back(&mut self, task: Task) {
+        let agent = task.tenant.agent.clone();
+        let at = self.queues.iter().position(|(name, _)| *name == agent);
+        let (_, mut queue) = at.and_then(|at| self.queues.remove(at)).unwrap_or_default();
+        queue.push_front(task);
+        self.queues.push_front((agent, queue));
     }
 
     fn next(&self) -> Option<&Task> {
