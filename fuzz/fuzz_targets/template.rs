@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| _ = proviso_policy::properties::template(text));
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    proviso_policy::properties::template(text);
+});
