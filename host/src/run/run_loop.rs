@@ -1,6 +1,6 @@
 //! The run loop. It stands between the sandbox and the gate, and outlives the guest.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use proviso_gate::{Docket, Gate, GateError, Identity};
@@ -11,8 +11,8 @@ use proviso_store::keys::{Claim, Key};
 use proviso_store::ledger::{
     AgentStarted, Ended, Entry, Event, Journal, RunRecord, Started, Status,
 };
-use proviso_store::plain;
 use proviso_store::sessions::{self, History, Turn};
+use proviso_store::{Writer, plain};
 use tokio::sync::mpsc;
 
 use super::grants::{Grants, Message};
@@ -41,6 +41,8 @@ pub(super) struct Runner {
     pub gate: Gate,
     pub guests: Arc<Guests>,
     pub senders: Arc<Senders>,
+    /// For the agent's runs, once its component has been read.
+    agent_writer: OnceLock<Writer>,
     last_checkpoint: Mutex<Option<Instant>>,
 }
 
@@ -50,6 +52,7 @@ impl Runner {
             gate,
             guests: Arc::new(guests),
             senders: Arc::default(),
+            agent_writer: OnceLock::new(),
             last_checkpoint: Mutex::new(None),
         }
     }
@@ -67,7 +70,7 @@ impl Runner {
     async fn run(&self, mut request: Request, proposer: Proposer) -> Result<Run, Error> {
         let (gate, policy) = (&self.gate, &self.gate.policy);
         let identity = request.identity(policy)?;
-        let writer = gate.writer.clone().filter(|_| !request.dry_run);
+        let writer = self.writer(&proposer).filter(|_| !request.dry_run).cloned();
         let key = key(&request, &identity, &proposer);
         // A file of proposals is no turn of a conversation.
         let session = request.session.as_ref().filter(|_| matches!(proposer, Proposer::Agent(_)));
@@ -111,6 +114,16 @@ impl Runner {
         let work = self.propose(&mut docket, request, proposer, history);
         let ended = self.leased(key.as_ref(), work).await;
         Ok(self.finish(docket, ended, key, session).await)
+    }
+
+    fn writer(&self, proposer: &Proposer) -> Option<&Writer> {
+        let writer = self.gate.writer.as_ref()?;
+        Some(match proposer {
+            Proposer::Agent(sandbox) => {
+                self.agent_writer.get_or_init(|| writer.for_component(&sandbox.sha256))
+            }
+            Proposer::Lines(_) => writer,
+        })
     }
 
     /// Keeps the key's lease while `work` goes on.

@@ -42,6 +42,19 @@ impl Writer {
         Ok(Self(door))
     }
 
+    /// One that records the runs of the component with this hash in fewer bytes.
+    pub fn for_component(&self, sha256: &str) -> Self {
+        let (mut door, tenant) = (self.0.clone(), self.tenant());
+        door.tenant = Arc::new(Tenant {
+            vocabulary: tenant.vocabulary.with_component(sha256),
+            agent: tenant.agent.clone(),
+            sealed: tenant.sealed.clone(),
+            clock: tenant.clock.clone(),
+            ..*tenant
+        });
+        Self(door)
+    }
+
     /// Runs `job` in a serializable transaction, and answers once that is durable.
     pub async fn run<J: Job>(&self, job: J) -> Result<J::Output> {
         self.0.run(job, Company::Any).await

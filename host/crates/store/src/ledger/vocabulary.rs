@@ -1,5 +1,6 @@
 //! What recurs in all the entries of one policy, and is stored once: the policy's text, and a
-//! dictionary for compression. Both come from the manifest alone, so neither has anyone's data.
+//! dictionary for compression. Both come from the manifest and the component alone, so neither
+//! has anyone's data.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -47,11 +48,21 @@ impl Vocabulary {
     pub fn new(policy: Option<&Policy>) -> Self {
         let mut dictionary = COMMON.to_owned() + &policy.map(phrases).unwrap_or_default();
         dictionary.truncate(dictionary.floor_char_boundary(MAX_DICTIONARY));
+        Self::of(dictionary, policy.map(|policy| (policy.hash.clone(), policy.text.clone())))
+    }
+
+    /// The same, for the runs of the component with this hash.
+    pub fn with_component(&self, sha256: &str) -> Self {
+        let start = format!(r#"{{"agent":{{"component":"{sha256}","input":""#);
+        Self::of(self.dictionary.clone() + &start, self.policy.clone())
+    }
+
+    fn of(dictionary: String, policy: Option<(String, String)>) -> Self {
         Self {
             id: fingerprint(&dictionary),
             dictionary,
             compressor: OnceLock::new(),
-            policy: policy.map(|policy| (policy.hash.clone(), policy.text.clone())),
+            policy,
             is_stored: AtomicBool::new(false),
         }
     }
