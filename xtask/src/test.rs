@@ -39,7 +39,7 @@ pub fn test(all: bool, filter: Option<String>) -> Result<()> {
     guests::build()?;
     let test = || {
         let mut test = cargo();
-        test.args(["test", "--locked", "--workspace"]);
+        test.args(["test", "--locked", "--workspace", "--no-fail-fast"]);
         test
     };
     if !all {
