@@ -19,8 +19,7 @@ pub fn lint() -> Result<()> {
 
 /// Clippy on the workspaces that share no build folder and no tools with the main one.
 pub fn apart() -> Result<()> {
-    for (manifest, flags) in
-        [("bench/peers/Cargo.toml", &[][..]), ("fuzz/Cargo.toml", &["--cfg", "fuzzing"])]
+    for (manifest, flags) in [("bench/peers/Cargo.toml", ""), ("fuzz/Cargo.toml", "--cfg fuzzing")]
     {
         let mut clippy = cargo();
         clippy.args(["clippy", "--locked", "--workspace", "--manifest-path", manifest]);
@@ -29,7 +28,7 @@ pub fn apart() -> Result<()> {
             .arg("--target-dir")
             .arg(target()?.join("peers"))
             .env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
-        run(clippy.args(DENY).args(flags))?;
+        run(clippy.args(DENY).env("RUSTFLAGS", flags))?;
     }
     Ok(())
 }
