@@ -31,13 +31,16 @@ pub(crate) fn read_text(path: &Path) -> Result<String, String> {
         Some("-") => read_from(std::io::stdin(), "standard input", MAX_TEXT_BYTES)?,
         _ => read_bytes(path, MAX_TEXT_BYTES)?,
     };
-    match String::from_utf8(bytes) {
-        // UTF-16 without a byte-order mark is valid UTF-8, half of it NULs.
-        Ok(text) if !text.contains('\0') => {
-            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-        }
-        _ => Err(format!("{} is not UTF-8 text: save it as UTF-8", path.display())),
+    let text = String::from_utf8(bytes)
+        .map_err(|_| format!("{} is not UTF-8 text: save it as UTF-8", path.display()))?;
+    // UTF-16 without a byte-order mark is valid UTF-8, half of it NULs.
+    if let Some(at) = text.find('\0') {
+        let path = path.display();
+        return Err(format!(
+            "{path} has a NUL at byte {at}: remove it, or if this is UTF-16, save it as UTF-8"
+        ));
     }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The lines that are not blank, with their numbers.

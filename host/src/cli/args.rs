@@ -162,14 +162,32 @@ pub(super) struct Gating {
 
 #[derive(Args)]
 pub(super) struct FailOn {
-    /// Exit with 1 if a proposal has one of these outcomes, as in rejected,failed
-    #[arg(long, value_name = "OUTCOME", value_delimiter = ',', value_parser = outcome)]
-    fail_on: Vec<Outcome>,
+    /// Exit with 1 if a proposal has one of these outcomes, as in rejected,failed. `none` is for no proposals at all
+    #[arg(long, value_name = "OUTCOME", value_delimiter = ',', value_parser = failure)]
+    fail_on: Vec<Failure>,
+}
+
+#[derive(Clone, Copy)]
+enum Failure {
+    NoProposals,
+    Any(Outcome),
+}
+
+fn failure(text: &str) -> Result<Failure, String> {
+    match text {
+        "none" => Ok(Failure::NoProposals),
+        _ => outcome(text)
+            .map(Failure::Any)
+            .map_err(|why| format!("{why}; or `none`, for no proposals")),
+    }
 }
 
 impl FailOn {
     pub fn allows(&self, proposals: &[crate::Proposal]) -> bool {
-        !proposals.iter().any(|proposal| self.fail_on.contains(&proposal.outcome))
+        !self.fail_on.iter().any(|failure| match failure {
+            Failure::NoProposals => proposals.is_empty(),
+            Failure::Any(outcome) => proposals.iter().any(|proposal| proposal.outcome == *outcome),
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
-use proviso_policy::value::to_json_text;
+use proviso_policy::value::{to_json_text, unseen};
 use serde::Serialize;
 
 pub(super) const PLAIN: Style = Style::new();
@@ -34,7 +34,7 @@ impl Output {
             let _ = write!(
                 line,
                 "{style}{}{style:#}",
-                escape(text, |c| c.escape_default().to_string())
+                unseen::spelt(text, |c| c.escape_default().to_string())
             );
         }
         write(&format!("{}\n", line.trim_end()));
@@ -59,8 +59,8 @@ impl Output {
     /// Prints a piece of that object, for one that is too large to build first.
     pub fn fragment(self, json: &str) {
         if self.json {
-            write(&escape(json, |c| {
-                if c.is_ascii_whitespace() { c.into() } else { format!("\\u{:04x}", u32::from(c)) }
+            write(&unseen::spelt(json, |c| {
+                if c.is_ascii_whitespace() { c.into() } else { json_escape(c) }
             }));
         }
     }
@@ -68,7 +68,8 @@ impl Output {
 
 /// Prints to standard error.
 pub(super) fn note(text: &str) {
-    let text = escape(text, |c| if c == '\n' { c.into() } else { c.escape_default().to_string() });
+    let text =
+        unseen::spelt(text, |c| if c == '\n' { c.into() } else { c.escape_default().to_string() });
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
@@ -77,18 +78,9 @@ fn write(text: &str) {
     let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
-/// Replaces control characters, and those that reorder text or break lines.
-fn escape(text: &str, replace: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
-            true => safe.push_str(&replace(c)),
-            false => safe.push(c),
-        }
-    }
-    safe
+/// JSON's own spelling, which any reader undoes.
+fn json_escape(c: char) -> String {
+    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
 }
 
 /// Such as `1 run` and `2 runs`.

@@ -74,7 +74,7 @@ fn ours(policy: &Policy, (order, amount): (Order, i64)) -> Result<Ours> {
         Some((total, days, refunded)) => Value::record([
             ("id", "A-1".into()),
             ("total", Value::Decimal(format!("{total}.00").parse()?)),
-            ("delivered_at", Value::Timestamp(at(NOW - days * 86_400)?)),
+            ("delivered_at", Value::Timestamp(at(NOW - days * 86_400)?.into())),
             ("refunded", Value::Bool(refunded)),
         ]),
     };

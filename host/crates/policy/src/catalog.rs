@@ -23,7 +23,7 @@ impl Schema {
             Kind::String { pattern } => {
                 let mut schema = json!({"type": "string"});
                 if let Some(pattern) = pattern {
-                    schema["pattern"] = pattern.as_str().into();
+                    schema["pattern"] = pattern.to_string().into();
                 }
                 (schema, Some(["minLength", "maxLength"]))
             }

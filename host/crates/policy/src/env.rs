@@ -48,7 +48,7 @@ impl Env {
         let values = [
             args,
             context.caller.clone(),
-            Value::Timestamp(context.now),
+            Value::Timestamp(context.now.into()),
             policy.consts.clone(),
             id(&context.run),
             context.proposal.as_ref().map_or(Value::Null, id),

@@ -113,7 +113,7 @@ pub(crate) fn gather<'p>(
     {
         let mut earlier =
             Env { slots: env.slots.clone(), meter: Meter::new(policy.settings.limits.steps) };
-        earlier.slots[Env::NOW] = Ok(Value::Timestamp(*then));
+        earlier.slots[Env::NOW] = Ok(Value::Timestamp((*then).into()));
         pass.all(rules, &mut earlier);
         pass.reports.clear();
         pass.when_asked = Some(earlier.slots);

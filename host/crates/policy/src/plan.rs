@@ -204,7 +204,7 @@ fn param(env: &mut Env, param: &Param, turn: &Turn) -> Result<Value, EvalError> 
 fn fit(value: &Value, stored: Stored) -> Result<Value, u32> {
     match (value, stored) {
         (Value::Decimal(number), Stored::Decimal { scale: Some(scale) }) => {
-            number.rescaled(scale).map(Value::Decimal).map_err(|_| scale)
+            number.padded(scale).map(Value::Decimal).map_err(|_| scale)
         }
         (Value::Decimal(number), Stored::String) => Ok(number.to_string().into()),
         (Value::List(items), Stored::List(of)) => items.iter().map(|item| fit(item, *of)).collect(),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::expr::{EvalError, Evaluator, Expr, Meter, Piece, Scope, Syntax, split_template};
-use crate::value::{SqlProblem, Type, Value, time, to_json_text};
+use crate::value::{Moment, SqlProblem, Type, Value, to_json_text};
 use crate::{Manifest, Policy};
 
 const MANIFEST: &str = r#"
@@ -70,7 +70,7 @@ pub fn expression(source: &str) -> bool {
     let names = [("args".into(), schema.ty()), ("now".into(), Type::Timestamp)];
     let slots = [
         schema.read("args", ARGS).unwrap(),
-        Value::Timestamp(time::timestamp("2030-01-31T12:00:00Z").unwrap()),
+        Value::Timestamp(Moment::parse("2030-01-31T12:00:00Z").unwrap()),
     ]
     .map(Ok);
     let compile = |source: &str| {

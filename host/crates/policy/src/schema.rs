@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use regex::Regex;
 
 use crate::value::{
-    Decimal, DecimalError, Json, Text, Type, Value, clip, suggest, time, to_json_text,
+    Decimal, DecimalError, Json, Moment, Pattern, Text, Type, Value, clip, suggest, time,
+    to_json_text,
 };
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct Schema {
 
 #[derive(Clone, Debug)]
 pub enum Kind {
-    String { pattern: Option<Regex> },
+    String { pattern: Option<Pattern> },
     Int,
     Decimal { scale: Option<u32> },
     Bool,
@@ -46,6 +46,15 @@ impl Schema {
             _ => None,
         };
         Self { kind, min: None, max, optional: false, ignores_unknown: false, about: None }
+    }
+
+    /// How many declarations it has, itself included.
+    pub(crate) fn size(&self) -> usize {
+        1 + match &self.kind {
+            Kind::List { of, .. } => of.size(),
+            Kind::Object(fields) => fields.values().map(Self::size).sum(),
+            _ => 0,
+        }
     }
 
     pub fn ty(&self) -> Type {
@@ -109,7 +118,7 @@ impl Schema {
                 Value::Date(time::date(text).ok_or_else(unreadable)?)
             }
             (Kind::Timestamp, Json::String(text)) => {
-                Value::Timestamp(text.parse().map_err(|_| unreadable())?)
+                Value::Timestamp(Moment::parse_with_offset(text).ok_or_else(unreadable)?)
             }
             (Kind::Enum(members), Json::String(text)) => Value::String(
                 members.iter().find(|member| ***member == **text).ok_or_else(unreadable)?.clone(),
@@ -196,7 +205,7 @@ fn decimal(path: &str, digits: &str, scale: Option<u32>) -> Result<Value> {
     })
 }
 
-fn string(path: &str, text: &str, pattern: Option<&Regex>) -> Result<Value> {
+fn string(path: &str, text: &str, pattern: Option<&Pattern>) -> Result<Value> {
     match pattern {
         // SQLite's functions stop at one, so a check and an effect would see different strings.
         _ if text.contains('\0') => Err(format!("{path} must not contain a NUL character")),

@@ -1,21 +1,12 @@
 //! Values as a person reads them. Templates escape all of it.
 
 use jiff::Timestamp;
+use proviso_policy::value::unseen;
 use serde_json::Value;
 
 /// Spells out the characters that could hide or reorder what an approver is shown.
 pub(super) fn visible(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        let is_hidden = c.is_control() && !matches!(c, '\n' | '\r' | '\t')
-            || matches!(
-                c,
-                '\u{ad}' | '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}'
-            )
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
-        if is_hidden { safe.extend(c.escape_unicode()) } else { safe.push(c) }
-    }
-    safe
+    unseen::escaped(text, &['\n', '\r', '\t']).into_owned()
 }
 
 /// A string without its quotes, or else JSON.

@@ -3,6 +3,8 @@
 use jiff::SignedDuration;
 
 use super::eval::{EvalError, Meter, Result, fault};
+use super::functions::out_of_range;
+use super::times;
 use crate::value::{Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,9 +65,7 @@ impl Arithmetic {
                 meter.charge(a.len() + b.len())?;
                 Some(a.iter().chain(b.iter()).cloned().collect())
             }
-            (Value::Timestamp(a), Value::Timestamp(b)) => {
-                Some(Value::Duration(a.duration_since(*b)))
-            }
+            (Value::Timestamp(a), Value::Timestamp(b)) => times::duration(a.since(*b)),
             (Value::Date(a), Value::Date(b)) => Some(Value::Duration(a.duration_since(*b))),
             (other, Value::Duration(by)) | (Value::Duration(by), other) => {
                 self.with_duration(other, *by)?
@@ -81,7 +81,7 @@ impl Arithmetic {
                 }))
             }
         };
-        result.ok_or_else(|| fault("the result is out of range"))
+        result.ok_or_else(out_of_range)
     }
 
     fn with_duration(self, value: &Value, by: SignedDuration) -> Result<Option<Value>> {
@@ -89,14 +89,14 @@ impl Arithmetic {
             return Ok(None);
         };
         Ok(match value {
-            Value::Timestamp(at) => at.checked_add(by).ok().map(Value::Timestamp),
+            Value::Timestamp(at) => at.plus(by).and_then(times::timestamp),
             Value::Date(_) if by.as_nanos() % SignedDuration::from_hours(24).as_nanos() != 0 => {
                 return Err(fault("a date moves by whole days only"));
             }
             Value::Date(date) => date.checked_add(by).ok().map(Value::Date),
-            Value::Duration(length) => length.checked_add(by).map(Value::Duration),
-            Value::Int(times) => {
-                i32::try_from(*times).ok().and_then(|n| by.checked_mul(n)).map(Value::Duration)
+            Value::Duration(length) => length.checked_add(by).and_then(times::duration),
+            Value::Int(count) => {
+                i32::try_from(*count).ok().and_then(|n| by.checked_mul(n)).and_then(times::duration)
             }
             _ => return Err(EvalError::Mistyped),
         })

@@ -1,14 +1,12 @@
 //! Type checking of calls: macros, the functions with literal arguments, and all the others.
 
-use regex::Regex;
-
-use super::Problem;
 use super::check::{Checker, Result, Typed};
 use super::eval::Meter;
 use super::functions::Function;
 use super::node::{Loop, LoopKind, Op};
 use super::syntax::{Form, MACROS, Syntax};
-use crate::value::{Rounding, Type, Value, suggest};
+use super::{Problem, times};
+use crate::value::{Pattern, Rounding, Type, Value, suggest};
 
 impl Checker<'_> {
     pub(super) fn call(
@@ -25,6 +23,7 @@ impl Checker<'_> {
             "find" => self.repeat(syntax, name, LoopKind::Find, args),
             "map" => self.repeat(syntax, name, LoopKind::Map, args),
             "sortBy" => self.repeat(syntax, name, LoopKind::SortBy, args),
+            "cel.bind" => self.bind(syntax, args),
             "has" => self.has(syntax, args),
             "matches" => self.matches(syntax, args),
             "round" => self.round(syntax, args),
@@ -67,6 +66,11 @@ impl Checker<'_> {
             );
             return Err(problem.help(format!("it takes {}", function.usage())));
         };
+        if let (Function::Part(_) | Function::ToDate, [_, zone]) = (function, args)
+            && let Some(Value::String(name)) = zone.constant(self.consts)
+        {
+            times::zone(name).map_err(|error| Problem::new(&zone.span, error.to_string()))?;
+        }
         let mut op = Op::Call(function, nodes);
         // Converting a constant now turns `duration('30 dys')` into a load error.
         if let [arg] = args
@@ -122,6 +126,17 @@ impl Checker<'_> {
         Ok((Op::Loop(Box::new(Loop { kind, list: range.node, keep, body })), ty))
     }
 
+    /// `cel.bind(x, value, body)` is `first([value].map(x, body))`.
+    fn bind(&mut self, syntax: &Syntax, args: &[Syntax]) -> Result<(Op, Type)> {
+        let [variable @ Syntax { form: Form::Name(_), .. }, value, body] = args else {
+            return Err(usage(syntax, "cel.bind(x, value, … x …)"));
+        };
+        let made = |form| Syntax { form, span: syntax.span.clone() };
+        let args = vec![made(Form::List(vec![value.clone()])), variable.clone(), body.clone()];
+        let mapped = made(Form::Call { name: "map".into(), args, method: true });
+        self.function(syntax, "first", Function::First, &[mapped])
+    }
+
     fn has(&mut self, syntax: &Syntax, args: &[Syntax]) -> Result<(Op, Type)> {
         let [field @ Syntax { form: Form::Field(..), .. }] = args else {
             return Err(usage(syntax, "has(object.field)"));
@@ -139,8 +154,8 @@ impl Checker<'_> {
                 "text.matches('pattern'), with a literal or one of `consts`",
             ));
         };
-        let regex = Regex::new(pattern)
-            .map_err(|error| Problem::new(&at.span, "invalid pattern").help(error.to_string()))?;
+        let regex = Pattern::new(pattern)
+            .map_err(|error| Problem::new(&at.span, "invalid pattern").help(error))?;
         Ok((Op::Matches(Box::new(self.expect(text, &Type::String)?), regex), Type::Bool))
     }
 

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use jiff::tz::TimeZone;
-
 use super::arithmetic::Arithmetic;
 use super::eval::{EvalError, Meter, Result, fault};
-use crate::value::{Decimal, DecimalError, Type, Value, time};
+use super::strings;
+use super::times::{self, Part};
+use crate::value::{Decimal, DecimalError, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Function {
@@ -23,13 +23,23 @@ pub(super) enum Function {
     Distinct,
     Sort,
     Flatten,
+    Slice,
     Join,
+    SetContains,
+    SetEquivalent,
+    SetIntersects,
     Contains,
     StartsWith,
     EndsWith,
     Lower,
     Upper,
+    LowerAscii,
+    UpperAscii,
     Trim,
+    Split,
+    Replace,
+    Substring,
+    IndexOf,
     MarkdownLiteral,
     ToInt,
     ToDecimal,
@@ -37,14 +47,15 @@ pub(super) enum Function {
     ToDate,
     ToTimestamp,
     ToDuration,
-    FullYear,
-    DayOfWeek,
-    Hours,
+    Part(Part),
 }
 
 use Function::*;
 
 const NUMBER: &str = "an int, a decimal or a duration";
+const DAY: &str = "a date, or a timestamp and perhaps a time zone";
+const CLOCK: &str = "a duration, or a timestamp and perhaps a time zone";
+const SETS: &str = "two lists of one type";
 
 impl Function {
     /// Each function's name, and what it takes.
@@ -60,23 +71,40 @@ impl Function {
         ("distinct", Distinct, "a list"),
         ("sort", Sort, "a list of ordered values; for objects there is `sortBy`"),
         ("flatten", Flatten, "a list of lists"),
+        ("slice", Slice, "a list, a start and an end"),
+        ("sets.contains", SetContains, SETS),
+        ("sets.equivalent", SetEquivalent, SETS),
+        ("sets.intersects", SetIntersects, SETS),
         ("join", Join, "a list of strings and a separator"),
         ("contains", Contains, "two strings; for a list there is `x in list`"),
         ("startsWith", StartsWith, "two strings"),
         ("endsWith", EndsWith, "two strings"),
         ("lower", Lower, "a string"),
         ("upper", Upper, "a string"),
+        ("lowerAscii", LowerAscii, "a string"),
+        ("upperAscii", UpperAscii, "a string"),
         ("trim", Trim, "a string"),
+        ("split", Split, "a string, a separator and perhaps the most parts"),
+        ("replace", Replace, "a string, what to replace, with what, and perhaps how often"),
+        ("substring", Substring, "a string, a start and perhaps an end"),
+        ("indexOf", IndexOf, "two strings and perhaps a start"),
         ("markdown_literal", MarkdownLiteral, "a string"),
         ("int", ToInt, "a number, a string or a timestamp"),
         ("decimal", ToDecimal, "a number or a string"),
         ("string", ToString, "any value but a list or an object"),
-        ("date", ToDate, "a string or a timestamp"),
-        ("timestamp", ToTimestamp, "a string or a date"),
+        ("date", ToDate, "a string, or a timestamp and perhaps a time zone"),
+        ("timestamp", ToTimestamp, "a string, a date or Unix seconds"),
         ("duration", ToDuration, "a string such as '90s', '1h30m' or '30d'"),
-        ("getFullYear", FullYear, "a timestamp or a date"),
-        ("getDayOfWeek", DayOfWeek, "a timestamp or a date"),
-        ("getHours", Hours, "a timestamp or a duration"),
+        ("getFullYear", Self::Part(Part::Year), DAY),
+        ("getMonth", Self::Part(Part::Month), DAY),
+        ("getDate", Self::Part(Part::Date), DAY),
+        ("getDayOfMonth", Self::Part(Part::DayOfMonth), DAY),
+        ("getDayOfYear", Self::Part(Part::DayOfYear), DAY),
+        ("getDayOfWeek", Self::Part(Part::DayOfWeek), DAY),
+        ("getHours", Self::Part(Part::Hours), CLOCK),
+        ("getMinutes", Self::Part(Part::Minutes), CLOCK),
+        ("getSeconds", Self::Part(Part::Seconds), CLOCK),
+        ("getMilliseconds", Self::Part(Part::Milliseconds), CLOCK),
     ];
 
     pub fn usage(self) -> &'static str {
@@ -102,15 +130,39 @@ impl Function {
             (Flatten, [Type::List(item)]) if matches!(**item, Type::List(_)) => (**item).clone(),
             (Join, [Type::List(item), Type::String]) if item.is_string() => Type::String,
             (Contains | StartsWith | EndsWith, [Type::String, Type::String]) => Type::Bool,
-            (Lower | Upper | Trim | MarkdownLiteral, [Type::String]) => Type::String,
+            (Slice, [list @ Type::List(_), Type::Int, Type::Int]) => (*list).clone(),
+            (SetContains | SetEquivalent | SetIntersects, [Type::List(a), Type::List(b)]) => {
+                a.unify(b).map(|_| Type::Bool)?
+            }
+            (Lower | Upper | LowerAscii | UpperAscii | Trim | MarkdownLiteral, [Type::String]) => {
+                Type::String
+            }
+            (Split, [Type::String, Type::String] | [Type::String, Type::String, Type::Int]) => {
+                Type::list(Type::String)
+            }
+            (
+                Replace,
+                [Type::String, Type::String, Type::String]
+                | [Type::String, Type::String, Type::String, Type::Int],
+            ) => Type::String,
+            (Substring, [Type::String, Type::Int] | [Type::String, Type::Int, Type::Int]) => {
+                Type::String
+            }
+            (IndexOf, [Type::String, Type::String] | [Type::String, Type::String, Type::Int]) => {
+                Type::Int
+            }
             (ToInt, [Type::Int | Type::Decimal | Type::String | Type::Timestamp]) => Type::Int,
             (ToDecimal, [Type::Int | Type::Decimal | Type::String]) => Type::Decimal,
             (ToString, [ty]) if ty.is_ordered() || **ty == Type::Json => Type::String,
             (ToDate, [Type::String | Type::Timestamp | Type::Date]) => Type::Date,
-            (ToTimestamp, [Type::String | Type::Timestamp | Type::Date]) => Type::Timestamp,
+            (ToDate, [Type::Timestamp, Type::String]) => Type::Date,
+            (ToTimestamp, [Type::String | Type::Timestamp | Type::Date | Type::Int]) => {
+                Type::Timestamp
+            }
             (ToDuration, [Type::String | Type::Duration]) => Type::Duration,
-            (FullYear | DayOfWeek, [Type::Timestamp | Type::Date])
-            | (Hours, [Type::Timestamp | Type::Duration]) => Type::Int,
+            (Self::Part(_), [Type::Timestamp] | [Type::Timestamp, Type::String]) => Type::Int,
+            (Self::Part(part), [Type::Date]) if !part.is_of_clock() => Type::Int,
+            (Self::Part(part), [Type::Duration]) if part.is_of_clock() => Type::Int,
             _ => return None,
         })
     }
@@ -124,11 +176,23 @@ impl Function {
             _ => args.iter().try_for_each(|arg| meter.weigh(arg))?,
         }
         match (self, args) {
+            (ToString, [Value::Duration(length)]) => Ok(times::in_seconds(*length)?.into()),
+            (Self::Part(_) | ToDate | ToTimestamp | ToDuration, _) => times::apply(self, args),
             (ToString, [value]) => Ok(value.to_string().into()),
             (Range, [Value::Int(end)]) => range(0, *end, meter),
             (Range, [Value::Int(start), Value::Int(end)]) => range(*start, *end, meter),
+            (SetContains, [Value::List(a), Value::List(b)]) => {
+                Ok(Value::Bool(set(a).is_superset(&set(b))))
+            }
+            (SetEquivalent, [Value::List(a), Value::List(b)]) => Ok(Value::Bool(set(a) == set(b))),
+            (SetIntersects, [Value::List(a), Value::List(b)]) => {
+                Ok(Value::Bool(!set(a).is_disjoint(&set(b))))
+            }
+            (Slice, [Value::List(items), Value::Int(start), Value::Int(end)]) => {
+                Ok(Value::List(items[within(*start, *end, items.len())?].into()))
+            }
             (_, [Value::List(items), rest @ ..]) => self.of_list(items, rest, meter),
-            (_, [Value::String(text), rest @ ..]) => self.of_string(text, rest),
+            (_, [Value::String(text), rest @ ..]) => strings::apply(self, text, rest, meter),
             (_, [value]) => self.of_scalar(value),
             _ => Err(EvalError::Mistyped),
         }
@@ -169,35 +233,7 @@ impl Function {
         })
     }
 
-    fn of_string(self, text: &str, rest: &[Value]) -> Result<Value> {
-        let not = |what: &str| fault(format!("the string is not {what}"));
-        Ok(match (self, rest) {
-            (Size, []) => count(text.chars().count()),
-            (Contains, [Value::String(part)]) => Value::Bool(text.contains(&**part)),
-            (StartsWith, [Value::String(part)]) => Value::Bool(text.starts_with(&**part)),
-            (EndsWith, [Value::String(part)]) => Value::Bool(text.ends_with(&**part)),
-            (Lower, []) => text.to_lowercase().into(),
-            (Upper, []) => text.to_uppercase().into(),
-            (Trim, []) => text.trim().into(),
-            (MarkdownLiteral, []) => super::markdown::literal(text).into(),
-            (ToInt, []) => Value::Int(text.parse().map_err(|_| not("an int"))?),
-            (ToDecimal, []) => Value::Decimal(text.parse()?),
-            (ToDate, []) => {
-                Value::Date(time::date(text).ok_or_else(|| not("a date such as 2025-01-31"))?)
-            }
-            (ToTimestamp, []) => Value::Timestamp(
-                time::timestamp(text)
-                    .ok_or_else(|| not("a timestamp such as 2025-01-31T09:00:00Z"))?,
-            ),
-            (ToDuration, []) => Value::Duration(
-                time::duration(text).ok_or_else(|| not("a duration such as 90s, 1h30m or 30d"))?,
-            ),
-            _ => return Err(EvalError::Mistyped),
-        })
-    }
-
     fn of_scalar(self, value: &Value) -> Result<Value> {
-        let out_of_range = || fault("the result is out of range");
         Ok(match (self, value) {
             (Negate, Value::Int(n)) => Value::Int(n.checked_neg().ok_or_else(out_of_range)?),
             (Negate, Value::Decimal(n)) => Value::Decimal(n.negated()),
@@ -211,22 +247,9 @@ impl Function {
                 DecimalError::Overflow => out_of_range(),
                 other => other.into(),
             })?),
-            (ToInt, Value::Timestamp(at)) => Value::Int(at.as_second()),
+            (ToInt, Value::Timestamp(at)) => Value::Int(at.unix().as_secs()),
             (ToDecimal, Value::Int(n)) => Value::Decimal(Decimal::from(*n)),
-            (ToDate, Value::Timestamp(at)) => Value::Date(time::utc(*at).date()),
-            (ToTimestamp, Value::Date(date)) => Value::Timestamp(
-                TimeZone::UTC.to_timestamp((*date).into()).map_err(|_| out_of_range())?,
-            ),
-            (FullYear | DayOfWeek, Value::Timestamp(_)) => {
-                self.of_scalar(&ToDate.of_scalar(value)?)?
-            }
-            (FullYear, Value::Date(date)) => Value::Int(date.year().into()),
-            (DayOfWeek, Value::Date(date)) => {
-                Value::Int(date.weekday().to_sunday_zero_offset().into())
-            }
-            (Hours, Value::Timestamp(at)) => Value::Int(time::utc(*at).hour().into()),
-            (Hours, Value::Duration(length)) => Value::Int(length.as_hours()),
-            (Abs | ToInt | ToDecimal | ToDate | ToTimestamp | ToDuration, _) => value.clone(),
+            (Abs | ToInt | ToDecimal, _) => value.clone(),
             _ => return Err(EvalError::Mistyped),
         })
     }
@@ -239,6 +262,22 @@ pub(super) fn order(a: &Value, b: &Value) -> Ordering {
 
 pub(super) fn count(length: usize) -> Value {
     Value::Int(length.try_into().unwrap_or(i64::MAX))
+}
+
+pub(super) fn out_of_range() -> EvalError {
+    fault("the result is out of range")
+}
+
+/// The positions from `start` up to `end`, among `length` items or characters.
+pub(super) fn within(start: i64, end: i64, length: usize) -> Result<std::ops::Range<usize>> {
+    match (usize::try_from(start), usize::try_from(end)) {
+        (Ok(start), Ok(end)) if start <= end && end <= length => Ok(start..end),
+        _ => Err(fault("a position is out of range")),
+    }
+}
+
+fn set(items: &[Value]) -> HashSet<String> {
+    items.iter().map(Value::key).collect()
 }
 
 fn range(start: i64, end: i64, meter: &mut Meter) -> Result<Value> {

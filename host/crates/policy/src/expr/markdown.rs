@@ -3,16 +3,7 @@
 //! Backslash escapes are not enough, since forges look for mentions and links after rendering.
 //! They leave code spans alone, so each line becomes one.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
-
-/// Characters that show as nothing, or that reorder their neighbours.
-static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
-    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
-    Regex::new(r"[[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]--[\t]]")
-        .expect("a valid pattern")
-});
+use crate::value::unseen;
 
 pub(super) fn literal(text: &str) -> String {
     let (mut literal, mut after_blank) = (String::new(), false);
@@ -25,8 +16,7 @@ pub(super) fn literal(text: &str) -> String {
             literal.push_str(if after_blank { "\n\n" } else { " \n" });
         }
         after_blank = false;
-        let line =
-            UNSEEN.replace_all(line, |found: &Captures| found[0].escape_unicode().to_string());
+        let line = unseen::escaped(line, &['\t']);
         let ticks = "`".repeat(1 + line.split(|c| c != '`').map(str::len).max().unwrap_or(0));
         // The outer spaces keep a neighbouring backtick or backslash from joining the delimiter.
         literal.push_str(&format!(" {ticks} {line} {ticks} "));

@@ -10,10 +10,12 @@ mod eval;
 mod functions;
 mod markdown;
 mod node;
+mod strings;
 mod syntax;
 mod template;
 #[cfg(test)]
 mod tests;
+mod times;
 
 use std::collections::BTreeSet;
 use std::ops::Range;

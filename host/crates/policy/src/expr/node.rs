@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use regex::Regex;
-
 use super::arithmetic::Arithmetic;
 use super::functions::Function;
-use crate::value::{Rounding, Text, Type, Value};
+use crate::value::{Pattern, Rounding, Text, Type, Value};
 
 #[derive(Debug)]
 pub(super) struct Node {
@@ -41,7 +39,7 @@ pub(super) enum Op {
     Arithmetic(Arithmetic, Box<[Node; 2]>),
     /// A dividend, a divisor and a scale.
     Round(Box<[Node; 3]>, Rounding),
-    Matches(Box<Node>, Regex),
+    Matches(Box<Node>, Pattern),
     Call(Function, Vec<Node>),
     Loop(Box<Loop>),
 }

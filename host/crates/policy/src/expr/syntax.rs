@@ -64,6 +64,10 @@ const MEMBER: u8 = 8;
 pub(super) const MACROS: [&str; 7] =
     ["all", "exists", "exists_one", "filter", "find", "map", "sortBy"];
 
+/// The functions whose names have a dot, and how many arguments each takes.
+const QUALIFIED: [(&str, usize); 4] =
+    [("cel.bind", 3), ("sets.contains", 2), ("sets.equivalent", 2), ("sets.intersects", 2)];
+
 impl Syntax {
     pub fn parse(source: &str) -> Result<Self, Problem> {
         let all = 0..source.len();
@@ -85,6 +89,13 @@ impl Syntax {
     pub fn free_names(&self) -> Vec<(&Text, &Range<usize>)> {
         match &self.form {
             Form::Name(name) => vec![(name, &self.span)],
+            Form::Call { name, args, .. } if &**name == "cel.bind" => match &args[..] {
+                [Syntax { form: Form::Name(variable), .. }, value, body] => {
+                    let body = body.free_names().into_iter().filter(|(name, _)| *name != variable);
+                    value.free_names().into_iter().chain(body).collect()
+                }
+                _ => Vec::new(),
+            },
             Form::Call { name, args, .. } if MACROS.contains(&&**name) => match &args[..] {
                 [list, Syntax { form: Form::Name(variable), .. }, body @ ..] => {
                     let body = body.iter().flat_map(Self::free_names);
@@ -182,6 +193,16 @@ impl fmt::Display for Syntax {
     }
 }
 
+fn called(name: &str, args: Vec<Syntax>, method: bool) -> Form {
+    if let ([Syntax { form: Form::Name(prefix), .. }, rest @ ..], true) = (&args[..], method) {
+        let name = format!("{prefix}.{name}");
+        if QUALIFIED.contains(&(&name, rest.len())) {
+            return Form::Call { name: name.into(), args: rest.to_vec(), method: false };
+        }
+    }
+    Form::Call { name: name.into(), args, method }
+}
+
 fn quoted(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '\'' | '\\' => format!("\\{c}"),
@@ -257,11 +278,7 @@ impl Lowering<'_> {
                     if let Some(at) = self.source[..span.end].rfind(&call.func_name) {
                         span = at..at + call.func_name.len();
                     }
-                    Form::Call {
-                        name: call.func_name.as_str().into(),
-                        args,
-                        method: call.target.is_some(),
-                    }
+                    called(&call.func_name, args, call.target.is_some())
                 }
             }
             _ => return Err(Problem::new(&span, "this part of CEL is not supported")),

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::value::{Value, time};
+use crate::value::{Moment, Value};
 
 fn names() -> (Vec<(Text, Type)>, Vec<Slot>) {
     let row = Type::record([("total", Type::Decimal), ("note", Type::String)]);
@@ -11,11 +11,7 @@ fn names() -> (Vec<(Text, Type)>, Vec<Slot>) {
         ("order", row.clone(), order),
         ("missing", row, Value::Null),
         ("reason", Type::Enum(["damage".into(), "late".into()].into()), "late".into()),
-        (
-            "now",
-            Type::Timestamp,
-            Value::Timestamp(time::timestamp("2030-01-31T12:00:00Z").unwrap()),
-        ),
+        ("now", Type::Timestamp, Value::Timestamp(Moment::parse("2030-01-31T12:00:00Z").unwrap())),
         ("n", Type::Int, Value::Int(7)),
     ];
     names.into_iter().map(|(name, ty, value)| ((name.into(), ty), Ok(value))).unzip()
@@ -31,6 +27,28 @@ fn compile(source: &str) -> Result<Expr, Problem> {
 fn eval(source: &str) -> Result<Value, EvalError> {
     let expr = compile(source).unwrap_or_else(|problem| panic!("{source}: {problem:?}"));
     Evaluator::new(&names().1, &mut Meter::new(100_000)).value(&expr)
+}
+
+#[test]
+fn what_is_out_of_range_is_an_error() {
+    for source in [
+        "timestamp('0001-01-01T00:00:00Z') - duration('1s')",
+        "timestamp('9999-12-31T23:59:59Z') + duration('1s')",
+        "timestamp(253402300800)",
+        "duration('200000000000s') + duration('200000000000s')",
+        "'abc'.substring(2, 1)",
+        "'abc'.indexOf('a', 4)",
+        "[1].slice(0, 2)",
+    ] {
+        assert!(eval(source).unwrap_err().to_string().contains("out of range"), "{source}");
+    }
+    for source in
+        ["timestamp('0000-01-01T00:00:00Z')", "duration('320000000000s')", "now.getHours('Mars')"]
+    {
+        assert!(compile(source).is_err(), "{source}");
+    }
+    let swelling = format!("cel.bind(x, '{}', x.replace('', x).replace('', x))", "a".repeat(500));
+    assert!(eval(&swelling).unwrap_err().to_string().contains("limits.steps"));
 }
 
 #[test]
@@ -63,6 +81,42 @@ fn values() {
         ("date('2030-03-01') - date(now)", "696h"),
         ("date(now) + duration('24h') * 2", "2030-02-02"),
         ("[now.getFullYear(), now.getDayOfWeek(), now.getHours()]", "2030, 4, 12"),
+        (
+            "[now.getMonth(), now.getDate(), now.getDayOfMonth(), now.getDayOfYear()]",
+            "0, 31, 30, 30",
+        ),
+        (
+            "[now.getHours('Europe/Madrid'), now.getMinutes('-02:30'), now.getDate('Pacific/Auckland')]",
+            "13, 30, 1",
+        ),
+        ("timestamp('2030-07-31T12:00:00Z').getHours('Europe/Madrid')", "14"),
+        ("date(now, '+13:00')", "2030-02-01"),
+        (
+            "[duration('3730s').getMinutes(), duration('1h').getSeconds(), timestamp(61).getSeconds()]",
+            "62, 3600, 1",
+        ),
+        ("[string(duration('1000000s')), string(duration('-1500ms'))]", "1000000s, -1.5s"),
+        ("timestamp('9999-12-31T23:59:59Z') - now > duration('30d')", "true"),
+        ("'a,é,,c'.split(',').slice(1, 4).join('+') + 'aéc'.split('', 2).join('+')", "é++ca+éc"),
+        (
+            "[size('a b'.split(' ', 0)), size('a b c'.split(' ', 2)), size('a b c'.split(' ', -1))]",
+            "0, 2, 3",
+        ),
+        ("['aXbX'.replace('X', 'é'), 'aXbX'.replace('X', '', 1)]", "aébé, abX"),
+        (
+            "['ñandú'.substring(3), 'ñandú'.substring(1, 3), 'Ña'.lowerAscii(), 'éa'.upperAscii()]",
+            "dú, an, Ña, éA",
+        ),
+        (
+            "['ñaña'.indexOf('a'), 'ñaña'.indexOf('a', 2), 'ñaña'.indexOf('x'), ''.indexOf('')]",
+            "1, 3, -1, 0",
+        ),
+        ("cel.bind(x, n * 2, cel.bind(n, x + 1, x + n))", "29"),
+        (
+            "[sets.contains([1, 2], [2.0]), sets.equivalent([1, 1], [1]), sets.intersects([1], [2])]",
+            "true, true, false",
+        ),
+        ("123456789.5 * 1.500000000000000000000000000000", "185185184.25"),
         ("' Ünï '.trim().lower()", "ünï"),
         ("[missing == null, order.note != null, has(order.total)]", "true, false, true"),
         ("missing != null && missing.total > 0", "false"),

@@ -1,15 +1,17 @@
 //! Reading the declarations of args, and of the caller.
 
 use indexmap::IndexMap;
-use regex::Regex;
 
 use super::Result;
 use super::document::{Item, Node};
 use crate::schema::{Kind, Schema};
-use crate::value::{Text, Value, suggest, time};
+use crate::value::{Moment, Pattern, Text, Value, suggest, time};
 
 const TYPES: [&str; 9] =
     ["string", "int", "decimal", "bool", "date", "timestamp", "enum", "list", "object"];
+
+/// A type that uses the one before it twice is twice as large.
+const MAX_DECLARATIONS: usize = 5_000;
 
 /// The manifest's `[types]`.
 pub(super) type Named = IndexMap<Text, Schema>;
@@ -28,8 +30,18 @@ pub(super) fn named_types(root: &Node) -> Result<Named> {
 
 /// The object whose fields are declared at `key`. It is empty if the key is not there.
 pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
-    let fields = owner.section(key)?.map(|field| Ok((field.name()?, schema(field, types)?)));
-    Ok(Schema::new(Kind::Object(fields.collect::<Result<IndexMap<_, _>>>()?)))
+    let (mut fields, mut size) = (IndexMap::new(), 0);
+    for field in owner.section(key)? {
+        let schema = schema(field, types)?;
+        size += schema.size();
+        if size > MAX_DECLARATIONS {
+            return Err(field.error(format!(
+                "`{key}` has more than {MAX_DECLARATIONS} fields, counting those inside each use of a type"
+            )));
+        }
+        fields.insert(field.name()?, schema);
+    }
+    Ok(Schema::new(Kind::Object(fields)))
 }
 
 /// Either the name of a type, or a table.
@@ -132,17 +144,17 @@ fn bound(kind: &Kind, node: &Node) -> Result<Value> {
         }
         Kind::Date => time::date(&text).map(Value::Date).ok_or_else(|| node.wanted("a date")),
         Kind::Timestamp => {
-            time::timestamp(&text).map(Value::Timestamp).ok_or_else(|| node.wanted("a timestamp"))
+            Moment::parse(&text).map(Value::Timestamp).ok_or_else(|| node.wanted("a timestamp"))
         }
         _ => node.count().map(Value::Int),
     }
 }
 
 /// The whole string must match: a forgotten anchor would otherwise let anything through.
-fn pattern(node: &Node) -> Result<Regex> {
+fn pattern(node: &Node) -> Result<Pattern> {
     let source = node.string()?;
-    let anchored = Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")));
-    anchored.map_err(|error| node.error("invalid pattern").help(error.to_string()))
+    let anchored = Pattern::new(source).and_then(|_| Pattern::new(&format!("^(?:{source})$")));
+    anchored.map_err(|error| node.error("invalid pattern").help(error))
 }
 
 fn members(node: &Node) -> Result<Kind> {

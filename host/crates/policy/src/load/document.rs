@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::Result;
 use super::diagnostic::{Diagnostic, File, Span};
 use crate::expr::Problem;
-use crate::value::{Decimal, Text, Type, Value, suggest, time};
+use crate::value::{Decimal, Moment, Text, Type, Value, suggest, time};
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
@@ -282,7 +282,7 @@ fn convert(key: Text, key_span: Span, value: &Spanned<DeValue<'_>>) -> Result<No
             let text = at.to_string();
             let value = time::date(&text)
                 .map(Value::Date)
-                .or_else(|| time::timestamp(&text).map(Value::Timestamp));
+                .or_else(|| Moment::parse(&text).map(Value::Timestamp));
             scalar(value, "a date, or a date and a time")?
         }
         DeValue::Array(items) => {

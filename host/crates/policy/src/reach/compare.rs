@@ -7,7 +7,7 @@ use toml::{Table, Value as Toml};
 
 use super::Reach;
 use super::lock::FORMAT;
-use crate::value::{Decimal, time};
+use crate::value::{Decimal, Moment, time};
 
 /// What a change to one entry of the lock means.
 #[derive(Clone, Copy, PartialEq)]
@@ -166,7 +166,7 @@ fn order(a: &Toml, b: &Toml) -> Option<Ordering> {
         value.as_integer().map(Decimal::from).or_else(|| value.as_str()?.parse().ok())
     };
     let date = |value: &Toml| time::date(value.as_str()?);
-    let instant = |value: &Toml| time::timestamp(value.as_str()?);
+    let instant = |value: &Toml| Moment::parse(value.as_str()?);
     let as_numbers = || Some(number(a)?.cmp(&number(b)?));
     as_numbers()
         .or_else(|| Some(date(a)?.cmp(&date(b)?)))

@@ -103,10 +103,11 @@ impl Decimal {
     }
 
     pub fn plus(self, other: Self) -> Result<Self> {
-        let scale = self.scale.max(other.scale);
-        let a = shift(self.units, scale - self.scale)?;
-        let b = shift(other.units, scale - other.scale)?;
-        Self::new(a.checked_add(b).ok_or(DecimalError::Overflow)?, scale)
+        self.with(other, |a, b| {
+            let scale = a.scale.max(b.scale);
+            let (a, b) = (shift(a.units, scale - a.scale)?, shift(b.units, scale - b.scale)?);
+            Self::new(a.checked_add(b).ok_or(DecimalError::Overflow)?, scale)
+        })
     }
 
     pub fn minus(self, other: Self) -> Result<Self> {
@@ -114,12 +115,32 @@ impl Decimal {
     }
 
     pub fn times(self, other: Self) -> Result<Self> {
-        let units = { self.units }.checked_mul(other.units).ok_or(DecimalError::Overflow)?;
-        Self::new(units, self.scale + other.scale)
+        self.with(other, |a, b| {
+            let units = { a.units }.checked_mul(b.units).ok_or(DecimalError::Overflow)?;
+            Self::new(units, a.scale + b.scale)
+        })
+    }
+
+    /// Trailing zeros are kept while there is room, and are no reason to overflow. A column of
+    /// `numeric(65,30)` has many.
+    fn with<T>(self, other: Self, operation: impl Fn(Self, Self) -> Result<T>) -> Result<T> {
+        operation(self, other).or_else(|_| operation(self.normalized(), other.normalized()))
+    }
+
+    /// With `scale` places if there is room for them, and else without trailing zeros.
+    pub fn padded(self, scale: u32) -> Result<Self> {
+        match self.rescaled(scale) {
+            Err(DecimalError::Overflow) => Ok(self.normalized()),
+            other => other,
+        }
     }
 
     /// The exact quotient, at the dividend's scale or the least one above it that holds it.
     pub fn divided(self, divisor: Self) -> Result<Self> {
+        self.with(divisor, Self::quotient)
+    }
+
+    fn quotient(self, divisor: Self) -> Result<Self> {
         for scale in self.scale..=MAX_DIGITS {
             match self.ratio(divisor, scale) {
                 Ok((top, bottom)) if top % bottom == 0 => return Self::new(top / bottom, scale),
@@ -133,7 +154,7 @@ impl Decimal {
 
     /// The quotient, rounded once to `scale` places.
     pub fn divided_rounding(self, divisor: Self, scale: u32, mode: Rounding) -> Result<Self> {
-        let (top, bottom) = self.ratio(divisor, scale)?;
+        let (top, bottom) = self.with(divisor, |a, b| a.ratio(b, scale))?;
         let (quotient, rest) = (top / bottom, (top % bottom).unsigned_abs());
         let negative = (top < 0) != (bottom < 0);
         let half = rest.cmp(&(bottom.unsigned_abs() - rest));

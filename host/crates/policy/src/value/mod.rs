@@ -5,15 +5,18 @@ mod decimal;
 pub mod document;
 mod http;
 mod json;
+mod moment;
+mod pattern;
 mod suggest;
 pub mod time;
 mod types;
+pub mod unseen;
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp, civil::Date};
+use jiff::{SignedDuration, civil::Date};
 use serde::ser::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -24,6 +27,8 @@ pub use column::{
 pub use decimal::{Decimal, DecimalError, Rounding};
 pub use http::{Body, Outgoing, Response, Service, Setting};
 pub use json::{Json, clip};
+pub use moment::Moment;
+pub use pattern::Pattern;
 pub use suggest::suggest;
 pub use types::Type;
 
@@ -40,7 +45,7 @@ pub enum Value {
     Decimal(Decimal),
     String(Text),
     Date(Date),
-    Timestamp(Timestamp),
+    Timestamp(Moment),
     Duration(SignedDuration),
     /// A JSON document that is passed along and never looked into.
     Json(Arc<RawValue>),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::{Decimal, Json, Record, Text, Value, time};
+use super::{Decimal, Json, Moment, Record, Text, Value, time};
 
 /// Any value may also be null: SQL columns and optional args make that unknowable at load.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +111,7 @@ impl Type {
                 members.iter().find(|member| ***member == **text).cloned().map(Value::String)
             }
             (Self::Date, Json::String(text)) => time::date(text).map(Value::Date),
-            (Self::Timestamp, Json::String(text)) => time::timestamp(text).map(Value::Timestamp),
+            (Self::Timestamp, Json::String(text)) => Moment::parse(text).map(Value::Timestamp),
             (Self::Duration, Json::String(text)) => time::duration(text).map(Value::Duration),
             (Self::List(ty), Json::Array(items)) => {
                 let path = format!("an item of {path}");

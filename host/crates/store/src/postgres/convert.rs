@@ -5,8 +5,9 @@ use std::error::Error;
 use std::sync::LazyLock;
 
 use bytes::BytesMut;
-use jiff::Timestamp;
-use proviso_policy::value::{Decimal, Stored, Type, Value, time, to_json_text};
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use proviso_policy::value::{Decimal, Moment, Stored, Type, Value, time, to_json_text};
 use serde_json::value::RawValue;
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type as Pg, to_sql_checked};
 
@@ -29,6 +30,8 @@ impl Param {
                 });
                 Some(format!("{{{}}}", items.collect::<Vec<_>>().join(",")))
             }
+            (Value::Timestamp(Moment::FIRST), _) => Some("-infinity".to_owned()),
+            (Value::Timestamp(Moment::LAST), _) => Some("infinity".to_owned()),
             (Value::Duration(length), _) => Some(format!("{} microseconds", length.as_micros())),
             (Value::List(_), _) => Some(to_json_text(value)),
             _ => Some(value.to_string()),
@@ -112,13 +115,6 @@ pub(super) struct Cell(pub Value);
 
 impl<'a> FromSql<'a> for Cell {
     fn from_sql(ty: &Pg, raw: &'a [u8]) -> Converted<Self> {
-        /// From 1970 to 2000, where PostgreSQL counts from.
-        const EPOCH_MICROS: i64 = 946_684_800_000_000;
-        let since_2000 = |micros: Option<i64>| -> Converted<Timestamp> {
-            Ok(Timestamp::from_microsecond(
-                micros.and_then(|micros| micros.checked_add(EPOCH_MICROS)).ok_or("infinity")?,
-            )?)
-        };
         let json = |bytes: &[u8]| -> Converted<Value> {
             Ok(Value::Json(RawValue::from_string(str::from_utf8(bytes)?.to_owned())?.into()))
         };
@@ -136,15 +132,11 @@ impl<'a> FromSql<'a> for Cell {
             ("numeric", _) => {
                 Value::Decimal(numeric(raw).ok_or("not a finite decimal of 38 digits")?)
             }
-            ("date", _) => Value::Date(
-                time::utc(since_2000(
-                    i64::from(i32::from_sql(ty, raw)?).checked_mul(86_400_000_000),
-                )?)
-                .date(),
-            ),
-            ("timestamp" | "timestamptz", _) => {
-                Value::Timestamp(since_2000(Some(i64::from_sql(ty, raw)?))?)
+            ("date", _) => {
+                let micros = i64::from(i32::from_sql(ty, raw)?).saturating_mul(86_400_000_000);
+                Value::Date(moment(micros)?.0.date())
             }
+            ("timestamp" | "timestamptz", _) => Value::Timestamp(moment(i64::from_sql(ty, raw)?)?),
             ("json", _) => json(raw)?,
             ("jsonb", _) => json(raw.get(1..).unwrap_or_default())?,
             ("uuid", _) if raw.len() == 16 => {
@@ -166,6 +158,16 @@ impl<'a> FromSql<'a> for Cell {
     fn accepts(_: &Pg) -> bool {
         true
     }
+}
+
+/// PostgreSQL counts from 2000, and has the infinities at the ends of the count.
+fn moment(micros: i64) -> Converted<Moment> {
+    const EPOCH: Moment = Moment(DateTime::constant(2000, 1, 1, 0, 0, 0, 0));
+    Ok(match micros {
+        i64::MIN => Moment::FIRST,
+        i64::MAX => Moment::LAST,
+        _ => EPOCH.plus(SignedDuration::from_micros(micros)).ok_or("after the year 9999")?,
+    })
 }
 
 /// Sixteen-bit words: a count, the weight of the first digit, a sign, a scale, and then digits in
@@ -196,16 +198,16 @@ pub(super) fn typed(cell: Option<Cell>, stored: Stored) -> Result<Value, String>
             Decimal::new(value.as_decimal()?.to_int().ok()?.into(), scale).ok().map(Value::Decimal)
         }
         (Stored::Decimal { scale: Some(scale) }, _) => {
-            number(&value)?.rescaled(scale).ok().map(Value::Decimal)
+            number(&value)?.padded(scale).ok().map(Value::Decimal)
         }
         (Stored::Decimal { scale: None } | Stored::Float, _) => number(&value).map(Value::Decimal),
         (Stored::Int, Value::Decimal(number)) => number.to_int().ok().map(Value::Int),
         (Stored::Bool, Value::Int(flag @ (0 | 1))) => Some(Value::Bool(*flag == 1)),
         (Stored::String, Value::Int(int)) => Some(int.to_string().into()),
         (Stored::Date, Value::String(text)) => time::date(text).map(Value::Date),
-        (Stored::Timestamp, Value::String(text)) => time::timestamp(text).map(Value::Timestamp),
+        (Stored::Timestamp, Value::String(text)) => Moment::parse(text).map(Value::Timestamp),
         (Stored::Timestamp, Value::Int(seconds)) => {
-            Timestamp::from_second(*seconds).ok().map(Value::Timestamp)
+            Moment::from_unix(SignedDuration::from_secs(*seconds)).map(Value::Timestamp)
         }
         (Stored::Json, Value::String(text)) => Type::Json.read("", text).ok(),
         _ => (Type::of_scalar(&value) == stored.ty()).then_some(value),

@@ -1,7 +1,7 @@
 //! Between our values and SQLite's, which has no decimals, bools or times of its own.
 
-use jiff::Timestamp;
-use proviso_policy::value::{Decimal, Stored, Value, time, to_json_text};
+use jiff::SignedDuration;
+use proviso_policy::value::{Decimal, Moment, Stored, Value, time, to_json_text};
 use rusqlite::types::{Value as Cell, ValueRef};
 use serde_json::value::RawValue;
 
@@ -42,7 +42,7 @@ pub(super) fn to_sql(value: &Value) -> Result<Cell, String> {
             return Err(format!("SQLite would round a decimal of more than {FLOAT_DIGITS} digits"));
         }
         // As SQLite's own `datetime()` writes it, so that the two compare as text.
-        Value::Timestamp(at) => time::utc(*at).to_string().replacen('T', " ", 1).into(),
+        Value::Timestamp(at) => at.0.to_string().replacen('T', " ", 1).into(),
         Value::List(_) | Value::Record(_) | Value::Json(_) => to_json_text(value).into(),
         Value::Decimal(_) | Value::Date(_) | Value::Duration(_) => value.to_string().into(),
     })
@@ -60,10 +60,8 @@ pub(super) fn from_sql(cell: ValueRef<'_>, stored: Stored) -> Result<Value, Stri
         }
         (Stored::Decimal { scale: Some(scale) }, _) => match number(cell) {
             Some(number) => {
-                let exact = number
-                    .rescaled(scale)
-                    .ok()
-                    .or_else(|| without_noise(cell.as_f64().ok()?, scale));
+                let exact =
+                    number.padded(scale).ok().or_else(|| without_noise(cell.as_f64().ok()?, scale));
                 Some(Value::Decimal(exact.ok_or_else(|| {
                     format!("holds a number with more than {scale} decimal places")
                 })?))
@@ -75,9 +73,9 @@ pub(super) fn from_sql(cell: ValueRef<'_>, stored: Stored) -> Result<Value, Stri
         (Stored::String, _) => text.map(Value::from),
         (Stored::Date, _) => text.and_then(time::date).map(Value::Date),
         (Stored::Timestamp, ValueRef::Integer(seconds)) => {
-            Timestamp::from_second(seconds).ok().map(Value::Timestamp)
+            Moment::from_unix(SignedDuration::from_secs(seconds)).map(Value::Timestamp)
         }
-        (Stored::Timestamp, _) => text.and_then(time::timestamp).map(Value::Timestamp),
+        (Stored::Timestamp, _) => text.and_then(Moment::parse).map(Value::Timestamp),
         (Stored::Json, ValueRef::Integer(_) | ValueRef::Real(_)) => json(untyped(cell).to_string()),
         (Stored::Json, _) => text.and_then(|text| json(text.to_owned())),
         _ => None,
