@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use proviso_policy::Outcome;
 use proviso_policy::value::Access;
 use proviso_store::ledger::{RunRecord, Status};
-use proviso_store::{Database, Reader, Snapshot};
+use proviso_store::{Reader, Snapshot};
 use serde::Serialize;
 
 pub use self::reach::Reach;
@@ -18,9 +18,7 @@ use crate::{Error, ErrorKind, Run};
 /// For reading the ledger, which needs only the manifest's database: its rules need not check.
 pub(crate) async fn open_ledger(source: Source) -> Result<Reader, Error> {
     Project::with(source, |project| match project.location(Access::Read)? {
-        location if location.exists() => {
-            Ok(Reader::open(&Database::shared(location), project.settings())?)
-        }
+        location if location.exists() => project.reader(location),
         location => {
             let why = format!("there is no database at {location}, so nothing has run yet");
             Err(Error::new(ErrorKind::Database, why))

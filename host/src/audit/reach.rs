@@ -89,7 +89,7 @@ impl Builder {
     pub fn inspect(self) -> Result<Reach, Error> {
         Project::with_blocking(self.0, |project| {
             let (location, agent) = (project.readable()?, project.agent());
-            let (policy, _) = project.check(location)?;
+            let policy = project.check(location)?.current();
             let binary = agent.path.is_some().then(|| agent.binary()).transpose()?;
             Ok(Reach::new(binary.as_ref(), Some(&policy)))
         })

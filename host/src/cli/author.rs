@@ -103,7 +103,7 @@ pub(super) async fn types(source: Source, code: Code, output: Output) -> Finishe
 async fn write_types(source: Source, folder: &Path) -> Result<PathBuf> {
     let policy = Project::with(source, |project| {
         let location = project.readable()?;
-        Ok(project.check(location)?.0)
+        Ok(project.check(location)?.current())
     });
     author::types::write(&*policy.await?, folder)
 }

@@ -11,7 +11,7 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();
     let (policy, guests) = Project::with(source, |project| {
         let (location, guests) = (project.readable()?, project.guests()?);
-        Ok((project.check(location)?.0, guests))
+        Ok((project.check(location)?.current(), guests))
     })
     .await?;
 

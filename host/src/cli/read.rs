@@ -20,17 +20,17 @@ async fn answer(
     declared: for<'p> fn(&'p Policy, &str) -> Result<&'p Schema, Refusal>,
     read: fn(String, String) -> Read,
 ) -> Result<String> {
-    let (policy, reader) = Project::with(source, |project| {
+    let live = Project::with(source, |project| {
         project.readable().and_then(|location| project.check(location))
     })
     .await?;
-    let schema = declared(&policy, &args.name).map_err(|refusal| anyhow!(refusal.message))?;
+    let schema = declared(&live.loaded, &args.name).map_err(|refusal| anyhow!(refusal.message))?;
     let given = match &args.args {
         Some(json) => json.clone(),
         None => to_json_text(&schema.read_pairs("args", &args.arg).map_err(|why| anyhow!(why))?),
     };
     let reads =
-        Reads { identity: args.caller.request(String::new()).identity(&policy)?, policy, reader };
+        Reads { identity: args.caller.request(String::new()).identity(&live.loaded)?, live };
     reads.answer(&read(args.name.clone(), given)).await.map_err(|refusal| anyhow!(refusal.message))
 }
 

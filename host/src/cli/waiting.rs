@@ -2,18 +2,28 @@
 
 use proviso_gate::Undelivered;
 use proviso_policy::Preview;
-use proviso_store::{Clock, SystemClock};
+use proviso_store::{Clock, Location, SystemClock};
 use serde_json::json;
 
-use super::output::{BOLD, DIM, Output, PLAIN, WAITING};
+use super::output::{self, BOLD, DIM, Output, PLAIN, WAITING};
 use super::trace::{self, MARGIN, label, pairs};
 use super::{Finished, args};
-use crate::Builder;
-use crate::project::Source;
-use crate::{Hold, Proposal};
+use crate::project::{Project, Source};
+use crate::{Builder, Error, Hold, Host, Proposal};
+
+/// What is waiting can be listed and denied while the manifest does not fit the schema.
+async fn open_even_if_unfit(source: Source) -> Result<Host, Error> {
+    let check = |project: &Project, location: Location| {
+        project.check(location.clone()).or_else(|_| {
+            output::note("warning: the manifest has errors, so nothing can be approved or sent: see `proviso check`");
+            project.without_rules(location)
+        })
+    };
+    Builder(source).open_with(check).await
+}
 
 pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finished {
-    let host = Builder(source).open().await?;
+    let host = open_even_if_unfit(source).await?;
     let holds =
         host.holds_at(at.now.unwrap_or_else(|| SystemClock.now()), String::new(), i64::MAX).await?;
     output.object(&json!({"holds": holds}));
@@ -65,7 +75,7 @@ pub(super) async fn decide(
     yes: bool,
     output: Output,
 ) -> Finished {
-    let host = Builder(source).open().await?;
+    let host = if yes { Builder(source).open().await } else { open_even_if_unfit(source).await }?;
     let decided = match yes {
         true => host.approve(&args.id, args.approver()).await?,
         false => host.deny(&args.id, args.approver()).await?,
@@ -86,7 +96,10 @@ pub(super) async fn outbox(
     command: Option<args::Outbox>,
     output: Output,
 ) -> Finished {
-    let host = Builder(source).open().await?;
+    let host = match command {
+        None | Some(args::Outbox::List) => open_even_if_unfit(source).await?,
+        Some(_) => Builder(source).open().await?,
+    };
     let mut delivered = Vec::new();
     match &command {
         None | Some(args::Outbox::List) => {}

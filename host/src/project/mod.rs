@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use proviso_policy::value::{Access, Setting, Text};
-use proviso_policy::{Manifest, ModelSource, Policy, Settings};
+use proviso_policy::value::{Access, Draft, Setting, Text};
+use proviso_policy::{Manifest, ModelSource, Policy, Settings, Shapes};
 use proviso_sandbox::World;
-use proviso_store::{Database, Location, Progress, Reader};
+use proviso_store::{Database, LivePolicy, Location, Progress, Reader, damaged};
 
 pub(crate) use self::component::{BUILTIN_CHAT, Component, read_binary};
 pub(crate) use self::thread::{blocking, off_runtime};
@@ -86,36 +86,26 @@ impl Project {
         Ok(Self { manifest, folder, source })
     }
 
-    /// The same project, with the manifest that the ledger has in place of today's.
-    pub fn into_recorded(self, text: &str) -> Result<Self, Error> {
-        let files: BTreeMap<String, String> =
-            serde_json::from_str(text).map_err(proviso_store::damaged)?;
-        let file = |name: &str| {
-            let text = files.get(name).ok_or_else(|| format!("{name} was not recorded"))?;
-            Ok((format!("{name} as recorded"), text.clone()))
-        };
-        let (path, main) = file("proviso.toml").map_err(Error::input)?;
-        let manifest = Manifest::parse(&path, main, &|name| file(&format!("./{name}")));
-        Ok(Self { manifest: manifest.map_err(|error| vec![error])?, ..self })
-    }
-
     pub fn settings(&self) -> &Settings {
         &self.manifest.settings
     }
 
     /// The database that the manifest or the user names, which may not exist.
     pub fn location(&self, access: Access) -> Result<Location, Error> {
-        if let Some(url) = &self.source.database {
-            return Ok(Location::parse(url, Path::new(""))?);
-        }
         let database = &self.settings().database;
+        let parse = |url: &str, base: &Path| {
+            Location::parse(url, base)?.in_zone(database.time_zone.clone())
+        };
+        if let Some(url) = &self.source.database {
+            return Ok(parse(url, Path::new(""))?);
+        }
         let url = match database.read_url.as_ref().filter(|_| access == Access::Read).unwrap_or(&database.url) {
             Setting::Literal(url) => url.clone(),
             Setting::Env { name, .. } => std::env::var(name).map_err(|_| {
                 Error::new(ErrorKind::Database, format!("the database URL is to come from the environment variable {name}, which is not set"))
             })?,
         };
-        Ok(Location::parse(&url, &self.folder)?)
+        Ok(parse(&url, &self.folder)?)
     }
 
     /// The database to write to. A new one is made from `setup`.
@@ -208,11 +198,52 @@ impl Project {
     }
 
     /// Type-checks the manifest against the database at `location`.
-    pub fn check(self, location: Location) -> Result<(Arc<Policy>, Reader), Error> {
-        let reader = Reader::open(&Database::shared(location), self.settings())?;
-        let policy =
-            self.manifest.check(&mut |sql, params, access| reader.describe(sql, params, access))?;
-        Ok((Arc::new(policy), reader))
+    pub fn check(&self, location: Location) -> Result<Arc<LivePolicy>, Error> {
+        // Whoever only inspects or queries may not be able to connect as the gate.
+        let as_gate = self.as_gate(&location).ok().flatten();
+        Ok(LivePolicy::check(&self.manifest, self.reader(location)?, as_gate)?)
+    }
+
+    /// As [`Self::check`], for a host that will write. What its facts lock has to be found out as the gate.
+    pub fn check_to_write(&self, location: Location) -> Result<Arc<LivePolicy>, Error> {
+        let as_gate = self.as_gate(&location)?;
+        Ok(LivePolicy::check(&self.manifest, self.reader(location)?, as_gate)?)
+    }
+
+    /// A reader with the gate's role, if `location` has another.
+    fn as_gate(&self, location: &Location) -> Result<Option<Reader>, Error> {
+        let has_two = self.settings().database.read_url.is_some() && self.source.database.is_none();
+        let differs = has_two && !location.is_file() && !location.is_scratch();
+        differs.then(|| self.reader(self.location(Access::Write)?)).transpose()
+    }
+
+    /// For seeing to what is waiting, whatever has become of the schema.
+    pub fn without_rules(&self, location: Location) -> Result<Arc<LivePolicy>, Error> {
+        let policy = self.manifest.without_rules().map_err(|error| vec![error])?;
+        Ok(Arc::new(LivePolicy::new(Arc::new(policy), self.reader(location)?)))
+    }
+
+    /// The policy that the ledger has as `record`. A statement is typed as it was then if `as_then`
+    /// and the record says, and otherwise by today's schema.
+    pub fn recorded(&self, record: &str, as_then: bool) -> Result<Policy, Error> {
+        let files: BTreeMap<String, String> = serde_json::from_str(record).map_err(damaged)?;
+        let file = |name: &str| {
+            let text = files.get(name).ok_or_else(|| format!("{name} was not recorded"))?;
+            Ok((format!("{name} as recorded"), text.clone()))
+        };
+        let (path, main) = file("proviso.toml").map_err(Error::input)?;
+        let manifest = Manifest::parse(&path, main, &|name| file(&format!("./{name}")));
+        let shapes =
+            files.get(Shapes::FILE).filter(|_| as_then).map(|shapes| serde_json::from_str(shapes));
+        let shapes: Shapes = shapes.transpose().map_err(damaged)?.unwrap_or_default();
+        let reader = self.reader(self.location(Access::Read)?)?;
+        let describe =
+            &mut |draft: &Draft| shapes.describe(draft).map_or_else(|| reader.describe(draft), Ok);
+        Ok(manifest.map_err(|error| vec![error])?.check(describe)?)
+    }
+
+    pub fn reader(&self, location: Location) -> Result<Reader, Error> {
+        Ok(Reader::open(&Database::shared(location), self.settings())?)
     }
 }
 

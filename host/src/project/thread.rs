@@ -2,6 +2,8 @@
 
 use std::thread::JoinHandle;
 
+use proviso_policy::Manifest;
+
 use crate::{Error, ErrorKind};
 
 pub(crate) async fn off_runtime<T: Send + 'static>(
@@ -22,7 +24,8 @@ pub(crate) fn blocking<T: Send + 'static>(
 fn spawn<T: Send + 'static>(
     job: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>, Error> {
-    let thread = std::thread::Builder::new().name("proviso-load".into()).stack_size(64 << 20);
+    let thread =
+        std::thread::Builder::new().name("proviso-load".into()).stack_size(Manifest::STACK);
     thread
         .spawn(job)
         .map_err(|error| Error::new(ErrorKind::Internal, format!("cannot start a thread: {error}")))

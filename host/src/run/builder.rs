@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use proviso_gate::Gate;
 use proviso_gate::http::{Services, Transport};
-use proviso_policy::Policy;
 use proviso_policy::value::Access;
-use proviso_store::{Database, Location, Progress, Reader, SystemClock, Writer};
+use proviso_store::{Database, LivePolicy, Location, Progress, SystemClock, Writer};
 
 use super::host::Host;
 use super::run_loop::Runner;
@@ -44,15 +43,24 @@ impl Builder {
 
     /// Checks the manifest against the database, and adds Proviso's tables if they are not there.
     pub async fn open(self) -> Result<Host, Error> {
+        let check = if self.0.dry_run { Project::check } else { Project::check_to_write };
+        self.open_with(check).await
+    }
+
+    /// `check` gives the policy, for the database that is read.
+    pub(crate) async fn open_with(
+        self,
+        check: fn(&Project, Location) -> Result<Arc<LivePolicy>, Error>,
+    ) -> Result<Host, Error> {
         let (dry_run, progress) = (self.0.dry_run, self.0.progress());
         let host = Project::with(self.0, move |project| {
             let guests = project.guests()?;
             let writable = (!dry_run).then(|| project.writable()).transpose()?;
             let readable =
                 if dry_run { project.readable() } else { project.location(Access::Read) }?;
-            let (policy, reader) = project.check(readable)?;
-            let services = Arc::new(Services::new(&policy.settings.services));
-            Parts { policy, reader, writable, guests, services, progress }.assemble()
+            let live = check(&project, readable)?;
+            let services = Arc::new(Services::new(&live.loaded.settings.services));
+            Parts { live, writable, guests, services, progress }.assemble()
         });
         let host = host.await?;
         if dry_run {
@@ -64,8 +72,7 @@ impl Builder {
 
 /// What a host is made of.
 pub(crate) struct Parts {
-    pub policy: Arc<Policy>,
-    pub reader: Reader,
+    pub live: Arc<LivePolicy>,
     pub writable: Option<Location>,
     pub guests: Guests,
     pub services: Arc<dyn Transport>,
@@ -75,18 +82,18 @@ pub(crate) struct Parts {
 impl Parts {
     /// Blocks.
     pub fn assemble(self) -> Result<Host, Error> {
-        let (Self { policy, reader, writable, guests, services, progress }, clock) =
+        let (Self { live, writable, guests, services, progress }, clock) =
             (self, Arc::new(SystemClock));
         let open = |location| {
             Writer::open(
                 &Database::shared(location),
-                &policy.settings,
-                Some(&policy),
+                &live.loaded.settings,
+                Some(&live.loaded),
                 clock.clone(),
                 progress,
             )
         };
         let writer = writable.map(open).transpose()?;
-        Ok(Host(Arc::new(Runner::new(Gate { policy, services, clock, reader, writer }, guests))))
+        Ok(Host(Arc::new(Runner::new(Gate::new(live, services, clock, writer), guests))))
     }
 }

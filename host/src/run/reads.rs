@@ -1,4 +1,4 @@
-//! Answering an agent's reads. Nothing here can write: it holds a [`Reader`] and no more.
+//! Answering an agent's reads. Nothing here can write: it holds a [`Reader`](proviso_store::Reader) and no more.
 
 use std::sync::Arc;
 
@@ -6,14 +6,13 @@ use indexmap::IndexMap;
 use proviso_gate::Identity;
 use proviso_gate::reads::{self, Asked};
 use proviso_policy::value::{Text, clip, suggest, to_json_text};
-use proviso_policy::{Policy, Proposal, Reported, Schema};
+use proviso_policy::{Proposal, Reported, Schema};
 use proviso_sandbox::Read;
-use proviso_store::{Reader, StoreError, SystemClock, ledger, proposals};
+use proviso_store::{LivePolicy, StoreError, SystemClock, ledger, proposals};
 use serde::Serialize;
 
 pub(crate) struct Reads {
-    pub policy: Arc<Policy>,
-    pub reader: Reader,
+    pub live: Arc<LivePolicy>,
     pub identity: Identity,
 }
 
@@ -48,27 +47,27 @@ impl Reads {
     pub async fn answer(&self, read: &Read) -> Result<String, Refusal> {
         let answer = match read {
             Read::Query { name, args } => {
-                let (name, query) = find("query", &self.policy.queries, name)?;
-                let rows = reads::query(&self.reader, self.asked(name, &query.args, args)?).await?;
+                let (name, query) = find("query", &self.live.loaded.queries, name)?;
+                let rows = reads::query(&self.live, self.asked(name, &query.args, args)?).await?;
                 to_json_text(
                     &rows
                         .map_err(|why| Refusal::new("failed", format!("query `{name}`: {why}")))?,
                 )
             }
             Read::Report { name, args } => {
-                let (name, report) = find("report", &self.policy.reports, name)?;
+                let (name, report) = find("report", &self.live.loaded.reports, name)?;
                 let reported =
-                    reads::report(&self.reader, self.asked(name, &report.args, args)?).await?;
+                    reads::report(&self.live, self.asked(name, &report.args, args)?).await?;
                 to_json_text(&Named { report: name, reported })
             }
             Read::Outcome { id } => self.outcome(id).await?.for_agent(),
-            Read::Catalog => return Ok(self.policy.catalog().to_string()),
+            Read::Catalog => return Ok(self.live.loaded.catalog().to_string()),
         };
         self.bounded(answer)
     }
 
     pub fn bounded(&self, answer: String) -> Result<String, Refusal> {
-        match self.policy.settings.limits.message {
+        match self.live.loaded.settings.limits.message {
             limit if answer.len() > limit => Err(Refusal::new(
                 "failed",
                 format!("the answer is larger than {limit} bytes (`limits.message`)"),
@@ -80,16 +79,16 @@ impl Reads {
     fn asked(&self, name: &Text, schema: &Schema, args: &str) -> Result<Asked, Refusal> {
         let args = schema.read("args", args).map_err(|why| Refusal::new("schema", why))?;
         let context = self.identity.context(self.identity.now(&SystemClock), None);
-        Ok(Asked { policy: self.policy.clone(), name: name.clone(), args, context })
+        Ok(Asked { name: name.clone(), args, context })
     }
 
     /// Another caller's or agent's proposal is as unknown as one that does not exist.
     async fn outcome(&self, id: &str) -> Result<Proposal, Refusal> {
         let (id, caller) = (clip(id, 64).into_owned(), self.identity.caller.to_json());
-        let name = self.policy.settings.agent.name.clone();
+        let name = self.live.loaded.settings.agent.name.clone();
         let unknown =
             Refusal::new("unknown", format!("there is no proposal `{id}` for this caller"));
-        let found = self.reader.read(move |db| {
+        let found = self.live.reader.read(move |db| {
             let started = ledger::started(db, ledger::run_of(&id))?;
             match started.is_some_and(|started| started.caller == caller && started.name == *name) {
                 true => proposals::latest(db, &id),

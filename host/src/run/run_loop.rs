@@ -201,8 +201,7 @@ impl Runner {
         if !self.guests.reviewers.is_empty() {
             docket.reviewers = Some(Arc::new(Panel {
                 guests: self.guests.clone(),
-                policy: policy.clone(),
-                reader: self.gate.reader.clone(),
+                live: self.gate.live.clone(),
                 meter: meter.clone(),
                 started: started.clone(),
                 input: request.input,
@@ -231,10 +230,10 @@ impl Runner {
         meter: Arc<Meter>,
     ) -> Result<Ended, GateError> {
         let (run_loop, messages) = mpsc::channel(2);
-        let (policy, reader) = (self.gate.policy.clone(), self.gate.reader.clone());
+        let (policy, live) = (&self.gate.policy, self.gate.live.clone());
         docket.deadline = Some(self.gate.clock.after(policy.settings.limits.time));
         let model = self.guests.model.clone().filter(|_| policy.settings.agent.model);
-        let reads = Reads { policy, reader, identity: docket.identity.clone() };
+        let reads = Reads { live, identity: docket.identity.clone() };
         let grants = Box::new(Grants { reads, model, meter, reviewer: None, run_loop });
         let (ending, stopped) =
             tokio::join!(sandbox.run(start, grants), self.serve(docket, messages));

@@ -12,7 +12,7 @@ use proviso_gate::{Gate, GateError};
 use proviso_policy::value::Access;
 use proviso_policy::{Manifest, Outcome, Policy};
 use proviso_store::ledger::Anchor;
-use proviso_store::{Database, Fault, Location, Reader, StoreError, Writer};
+use proviso_store::{Database, Fault, LivePolicy, Location, Reader, StoreError, Writer};
 use serde_json::json;
 
 use crate::actors::{self, Request, Told};
@@ -340,7 +340,8 @@ impl World {
             clock.clone(),
             drop,
         )?);
-        Ok(Arc::new(Gate { policy, services: self.bank.clone(), clock, reader, writer }))
+        let live = Arc::new(LivePolicy::new(policy, reader));
+        Ok(Arc::new(Gate::new(live, self.bank.clone(), clock, writer)))
     }
 
     fn count(&mut self, what: String) {
@@ -373,6 +374,6 @@ fn load<'a>(
     let manifest = Manifest::parse("proviso.toml", text, &|_| Err(String::new()))
         .map_err(|error| anyhow!(error.as_error()))?;
     let reader = Reader::open(database, &manifest.settings)?;
-    let policy = manifest.check(&mut |sql, params, access| reader.describe(sql, params, access));
+    let policy = manifest.check(&mut |draft| reader.describe(draft));
     policy.map(Arc::new).map_err(|errors| anyhow!(errors[0].as_error()))
 }

@@ -48,10 +48,10 @@ fn policy() -> Result<Policy> {
         ("delivered_at", Stored::Timestamp),
         ("refunded", Stored::Bool),
     ];
-    let policy = manifest.check(&mut |_, params, _| {
+    let policy = manifest.check(&mut |draft| {
         let columns =
             columns.map(|(name, stored)| Column { name: name.to_owned(), stored: Some(stored) });
-        Ok(Described { columns: columns.into(), parameters: params.len(), ..Described::default() })
+        Ok(Described { columns: columns.into(), parameters: draft.params.len(), ..Described::default() })
     });
     policy.map_err(|errors| anyhow!(errors[0].as_error()))
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use proviso_policy::value::{Outgoing, to_json_text};
 use proviso_policy::{
     Admitted, Bodies, Case, Context, Decision, Facts, Fetch, Grounds, Known, Lookup, Needs,
-    Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review, Rows, Usage,
+    Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review, Rows, Stage, Usage,
     Verdict, decide,
 };
 use proviso_store::holds::{self, Hold};
@@ -167,6 +167,12 @@ impl Job for Commit {
                 Ok(decision) => decision,
                 Err(slow) => return unfinished(Err(slow)),
             };
+        if !matches!(
+            verdict,
+            Verdict::Reject(Stage::Check | Stage::Budget, _) | Verdict::Duplicate(_)
+        ) {
+            tx.rest_on(&attempt.policy.actions[&attempt.admitted.action])?;
+        }
         let mut proposal = attempt.proposal.clone();
         proposal.checks = checks;
         let started = attempt.start(tx, &context, verdict, &mut proposal)?;

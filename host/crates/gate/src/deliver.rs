@@ -1,6 +1,7 @@
 //! Sending what is in the outbox, between the transactions that record it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use proviso_policy::value::{Outgoing, clip};
@@ -115,7 +116,7 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
                     row.item.delivery.proposal.reason = Some(why);
                     Ok(false)
                 }
-                (_, Ok(())) => row.claim(),
+                (_, Ok(())) => row.rest_on_effects().and_then(|()| row.claim()),
             }
         });
         let Item { delivery, due, .. } = match claimed.await? {
@@ -205,14 +206,21 @@ async fn change<T: Send + 'static>(
     gate: &Gate,
     journal: &mut Journal,
     id: &str,
-    step: impl Fn(&mut Locked<'_, '_>) -> Result<T> + Send + 'static,
+    step: impl Fn(&mut Locked<'_, '_>) -> Result<T> + Send + Sync + 'static,
 ) -> Result<Option<(T, Item)>> {
-    let (policy, id) = (gate.policy.clone(), id.to_owned());
-    let change = plain(move |tx| {
-        let Some(item) = rows::lock(tx, &id)? else { return Ok((None, Vec::new())) };
-        let mut row = Locked { tx, policy: &policy, item, entries: Vec::new() };
-        let output = step(&mut row)?;
-        Ok((Some((output, row.item)), row.entries))
-    });
-    journal.commit(change).await
+    let (step, mut renewals) = (Arc::new(step), 0);
+    loop {
+        let current = gate.live.current();
+        let (policy, id, step) = (current.clone(), id.to_owned(), step.clone());
+        let change = plain(move |tx| {
+            let Some(item) = rows::lock(tx, &id)? else { return Ok((None, Vec::new())) };
+            let mut row = Locked { tx, policy: &policy, item, entries: Vec::new() };
+            let output = step(&mut row)?;
+            Ok((Some((output, row.item)), row.entries))
+        });
+        match journal.commit(change).await {
+            Err(StoreError::SchemaChanged) => gate.live.renew(&current, &mut renewals).await?,
+            other => return other,
+        }
+    }
 }

@@ -231,12 +231,19 @@ impl<'a> Locked<'a, '_> {
         self.remove().map(Ok)
     }
 
+    /// A request is not sent while the statements that record its answer do not fit the schema.
+    pub fn rest_on_effects(&mut self) -> Result<()> {
+        let action = self.policy.actions.get(&*self.item.delivery.proposal.action);
+        action.map_or(Ok(()), |action| self.tx.rest_on(action))
+    }
+
     fn perform(
         &mut self,
         plan: std::result::Result<Plan<'a>, String>,
         step: Step,
         why: Option<&str>,
     ) -> Refusable<Plan<'a>> {
+        self.rest_on_effects()?;
         let performing = plan.map_or_else(|why| Ok(Err(why)), |plan| self.tx.perform(plan))?;
         let done = performing
             .map_or_else(|why| Ok(Err(why)), |performing| self.tx.finish(performing, |_| Ok(())))?;

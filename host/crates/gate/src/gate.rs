@@ -11,14 +11,16 @@ use proviso_policy::{
     Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, admit,
 };
 use proviso_store::ledger::{Entry, Event, Journal, run_of};
-use proviso_store::{Clock, Reader, StoreError, Writer};
+use proviso_store::{Clock, LivePolicy, Reader, StoreError, Writer};
 
 use crate::attempt::{Attempt, Commit, Look, Rehearsed, Slow, Try};
 use crate::http::Transport;
 use crate::{Docket, GateError, deliver};
 
 pub struct Gate {
+    /// As it was loaded. Whatever runs a statement takes the policy from `live`.
     pub policy: Arc<Policy>,
+    pub live: Arc<LivePolicy>,
     pub services: Arc<dyn Transport>,
     pub clock: Arc<dyn Clock>,
     pub reader: Reader,
@@ -27,6 +29,22 @@ pub struct Gate {
 }
 
 impl Gate {
+    pub fn new(
+        live: Arc<LivePolicy>,
+        services: Arc<dyn Transport>,
+        clock: Arc<dyn Clock>,
+        writer: Option<Writer>,
+    ) -> Self {
+        Self {
+            policy: live.loaded.clone(),
+            reader: live.reader.clone(),
+            live,
+            services,
+            clock,
+            writer,
+        }
+    }
+
     /// Decides one proposal, performs it if it passes, and adds it to the docket. An error means
     /// that the database is unusable, and the run must stop.
     pub async fn submit(&self, docket: &mut Docket, proposed: &Proposed) -> Result<(), GateError> {
@@ -91,7 +109,7 @@ impl Gate {
         let mut calls =
             self.policy.actions[&admitted.action].calls.iter().filter(|_| !docket.journal.is_dry());
         Attempt {
-            policy: self.policy.clone(),
+            policy: self.live.current(),
             identity: docket.identity.clone(),
             clock: self.clock.clone(),
             deadline: docket
@@ -110,21 +128,37 @@ impl Gate {
         }
     }
 
-    /// HTTP facts and reviewers are slow, so they run before the transaction opens. That
-    /// transaction reads the facts again, and decides again. A dry run stops before it.
-    ///
     /// None if the proposal was held, and someone else has decided it.
     pub(crate) async fn decide(
         &self,
         docket: &mut Docket,
         attempt: Attempt,
     ) -> Result<Option<Proposal>, GateError> {
-        let (is_dry, mut attempt) = (docket.journal.is_dry(), Arc::new(attempt));
+        let (mut attempt, mut renewals) = (Arc::new(attempt), 0);
+        loop {
+            match self.try_to_decide(docket, &mut attempt).await {
+                Err(GateError::Store(StoreError::SchemaChanged)) => {
+                    self.live.renew(&attempt.policy, &mut renewals).await?;
+                    Arc::make_mut(&mut attempt).policy = self.live.current();
+                }
+                other => return other,
+            }
+        }
+    }
+
+    /// HTTP facts and reviewers are slow, so they run before the transaction opens. That
+    /// transaction reads the facts again, and decides again. A dry run stops before it.
+    async fn try_to_decide(
+        &self,
+        docket: &mut Docket,
+        attempt: &mut Arc<Attempt>,
+    ) -> Result<Option<Proposal>, GateError> {
+        let is_dry = docket.journal.is_dry();
         if is_dry || self.policy.actions[&attempt.admitted.action].is_slow() {
             let Rehearsed { proposal, entry, reservation } = loop {
-                match self.reader.ask(Look(Try::new(&attempt))).await? {
+                match self.reader.ask(Look(Try::new(attempt))).await? {
                     Ok(rehearsed) => break rehearsed,
-                    Err(slow) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
+                    Err(slow) => self.do_slow(docket, Arc::make_mut(attempt), slow).await?,
                 }
             };
             if is_dry {
@@ -134,12 +168,12 @@ impl Gate {
             }
         }
         loop {
-            match docket.journal.commit(Commit(Try::new(&attempt))).await {
+            match docket.journal.commit(Commit(Try::new(attempt))).await {
                 Ok(Ok(decided)) => return Ok(decided.map(Arc::unwrap_or_clone)),
-                Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(&mut attempt), slow).await?,
+                Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(attempt), slow).await?,
                 // The effects took their ledger entry down with them. Record that they cannot be made.
                 Err(StoreError::Aborted(why)) if attempt.cannot.is_none() => {
-                    Arc::make_mut(&mut attempt).cannot =
+                    Arc::make_mut(attempt).cannot =
                         Some(format!("the database refused the effects: {why}"));
                 }
                 Err(error) => return Err(error.into()),

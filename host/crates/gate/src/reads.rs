@@ -1,33 +1,33 @@
-//! Queries and reports. They are asked of a [`Reader`], so they cannot write.
+//! Queries and reports. They are asked of a [`Reader`](proviso_store::Reader), so they cannot write.
 
 use std::sync::Arc;
 
 use proviso_policy::value::{Text, Value};
 use proviso_policy::{Context, Fetch, Lookup, Policy, Reported, Rows};
-use proviso_store::{Question, Reader, Refusable, Result, Snapshot, StoreError};
+use proviso_store::{LivePolicy, Question, Refusable, Result, Snapshot, StoreError};
 
 /// One of the policy's queries or reports, with args that fit it.
+#[derive(Clone)]
 pub struct Asked {
-    pub policy: Arc<Policy>,
     pub name: Text,
     pub args: Value,
     pub context: Context,
 }
 
 /// One row or null, or a list of rows.
-pub async fn query(reader: &Reader, asked: Asked) -> Refusable<Value> {
-    reader.ask(Query(asked)).await
+pub async fn query(live: &Arc<LivePolicy>, asked: Asked) -> Refusable<Value> {
+    live.with(|policy| live.reader.ask(Query(policy, asked.clone()))).await
 }
 
-pub async fn report(reader: &Reader, asked: Asked) -> Result<Reported> {
-    reader.ask(Report(asked)).await
+pub async fn report(live: &Arc<LivePolicy>, asked: Asked) -> Result<Reported> {
+    live.with(|policy| live.reader.ask(Report(policy, asked.clone()))).await
 }
 
-struct Query(Asked);
+struct Query(Arc<Policy>, Asked);
 
 impl Query {
     fn lookup(&self) -> std::result::Result<Lookup<'_>, String> {
-        let Asked { policy, name, args, context } = &self.0;
+        let Self(policy, Asked { name, args, context }) = self;
         Lookup::of_query(policy, &policy.queries[name], context, args.clone())
     }
 }
@@ -47,11 +47,11 @@ impl Question for Query {
     }
 }
 
-struct Report(Asked);
+struct Report(Arc<Policy>, Asked);
 
 impl Report {
     fn run(&self, rows: &Rows) -> std::result::Result<Reported, Fetch<'_>> {
-        let Asked { policy, name, args, context } = &self.0;
+        let Self(policy, Asked { name, args, context }) = self;
         proviso_policy::report(policy, &policy.reports[name], context, args.clone(), rows)
     }
 }

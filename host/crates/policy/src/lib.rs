@@ -32,6 +32,7 @@ mod review;
 mod schema;
 mod settings;
 mod settle;
+pub mod sql;
 pub mod value;
 
 pub use admit::{Admitted, Proposed, admit};
@@ -45,7 +46,7 @@ pub use decide::{
 pub use env::Context;
 pub use expr::{Expr, Form, Syntax};
 pub use facts::{Bodies, Facts, Fetch, Gathered, Kept, report};
-pub use load::{Diagnostic, Manifest};
+pub use load::{Diagnostic, Manifest, Shapes};
 pub use lookup::{Cap, Found, Lookup, Rows};
 pub use plan::{Change, Performed, Plan};
 pub use policy::{

@@ -191,23 +191,39 @@ impl<'p> Step<'p> {
 fn param(env: &mut Env, param: &Param, turn: &Turn) -> Result<Value, EvalError> {
     let value = env.evaluator(turn).value(&param.expr)?;
     let Some(Column { name, stored: Some(stored) }) = &param.target else { return Ok(value) };
-    fit(&value, *stored).map_err(|scale| {
+    fit(&value, *stored).map_err(|room| {
         let text = &param.expr.syntax;
-        EvalError::Fault(
-            format!("`{text}` does not fit the {scale} decimal places of column `{name}`").into(),
-        )
+        EvalError::Fault(format!("`{text}` does not fit the {room} of column `{name}`").into())
     })
 }
 
-/// A database would round extra places away, or keep what it cannot read back. The error is the
-/// number of places that there is room for.
-fn fit(value: &Value, stored: Stored) -> Result<Value, u32> {
+/// A database would round extra places away, or keep what it cannot read back. The error is what
+/// there is room for.
+fn fit(value: &Value, stored: Stored) -> Result<Value, String> {
+    let survives = |float: Option<String>| match float.and_then(|digits| digits.parse().ok()) {
+        kept if kept == value.as_decimal() => Ok(value.clone()),
+        _ => Err("binary float".to_owned()),
+    };
     match (value, stored) {
         (Value::Decimal(number), Stored::Decimal { scale: Some(scale) }) => {
-            number.padded(scale).map(Value::Decimal).map_err(|_| scale)
+            number.padded(scale).map(Value::Decimal).map_err(|_| format!("{scale} decimal places"))
+        }
+        (Value::Decimal(_) | Value::Int(_), Stored::Float) => {
+            survives(value.to_string().parse::<f64>().ok().map(|float| float.to_string()))
+        }
+        (Value::Decimal(_) | Value::Int(_), Stored::ShortFloat) => {
+            survives(value.to_string().parse::<f32>().ok().map(|float| float.to_string()))
         }
         (Value::Decimal(number), Stored::String) => Ok(number.to_string().into()),
-        (Value::List(items), Stored::List(of)) => items.iter().map(|item| fit(item, *of)).collect(),
+        (Value::List(items), Stored::List(&of) | of)
+            if stored != Stored::Json && stored != Stored::String =>
+        {
+            items.iter().map(|item| fit(item, of)).collect()
+        }
+        (Value::Record(fields), Stored::Decimal { .. }) => {
+            fields.iter().try_for_each(|(_, field)| fit(field, stored).map(drop))?;
+            Ok(value.clone())
+        }
         _ => Ok(value.clone()),
     }
 }

@@ -9,14 +9,17 @@ use indexmap::IndexMap;
 use crate::clock::ClockUse;
 use crate::expr::Expr;
 use crate::value::{Column, Footprint, Statement, Text, Type, Value};
-use crate::{Budget, Call, Diagnostic, Request, Returns, Schema, Settings};
+use crate::{Budget, Call, Diagnostic, Manifest, Request, Returns, Schema, Settings};
 
 #[derive(Debug)]
 pub struct Policy {
-    /// The manifest's files as one JSON object, by name. The ledger keeps it.
-    pub text: String,
+    /// What the ledger keeps: the manifest's files and its [`Shapes`](crate::Shapes), as one JSON object.
+    pub record: String,
+    /// Of the files alone.
     pub hash: String,
     pub settings: Settings,
+    /// For checking it again when the schema has changed.
+    pub manifest: Manifest,
     pub caller: Schema,
     pub consts: Value,
     pub queries: IndexMap<Text, Query>,
@@ -30,6 +33,20 @@ pub struct Policy {
 impl Policy {
     pub fn can_hold(&self) -> bool {
         self.actions.values().any(|action| action.hold_if.is_some() || !action.review.is_empty())
+    }
+
+    /// Every statement, behind the name of the query, report or action that has it.
+    pub fn statements(&self) -> impl Iterator<Item = (&Text, &Sql)> {
+        let queries = self.queries.iter().map(|(name, query)| (name, &query.select.sql));
+        let reports = self.reports.iter().map(|(name, report)| (name, &report.rules));
+        let rules = reports.chain(self.actions.iter().map(|(name, action)| (name, &action.rules)));
+        let facts = rules.flat_map(|(name, rules)| {
+            rules.facts.iter().filter_map(move |fact| Some((name, fact.sql()?)))
+        });
+        let effects = self.actions.iter().flat_map(|(name, action)| {
+            action.statements().map(move |(_, effect)| (name, &effect.sql))
+        });
+        queries.chain(facts).chain(effects)
     }
 
     /// The actions that the agent may propose.
@@ -235,6 +252,8 @@ pub struct Sql {
     pub canonical: String,
     /// A filter on the caller that every row has to pass, such as `customer_id = caller.id`.
     pub caller_filter: Option<String>,
+    /// For a fact, the tables whose rows it locks. None where one writer excludes all others.
+    pub locked: Option<BTreeSet<String>>,
 }
 
 /// One `${…}` of a statement.

@@ -23,7 +23,7 @@ const ARGS: &str = r#"{"id": "a1", "amount": 19.99, "count": 7, "kind": "a", "li
 #[allow(clippy::unwrap_used)]
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     let manifest = Manifest::parse("", MANIFEST.to_owned(), &|_| Err(String::new())).unwrap();
-    manifest.check(&mut |_, _, _| Err(SqlProblem::new(""))).unwrap()
+    manifest.check(&mut |_| Err(SqlProblem::new(""))).unwrap()
 });
 
 /// Args that are accepted have their declared types and bounds, and read back as themselves.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use jiff::tz::TimeZone;
 
 use crate::value::{Service, Setting, Text, Value};
 
@@ -36,6 +37,8 @@ pub struct Database {
     pub url: Setting,
     pub read_url: Option<Setting>,
     pub setup: Vec<String>,
+    /// In which PostgreSQL's `timestamp` columns are kept.
+    pub time_zone: Option<TimeZone>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Running a batch of jobs in one transaction, and what follows when that goes wrong.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::{Result, StoreError, crashed};
@@ -126,7 +126,6 @@ impl Batch<'_> {
                 .map_or(Duration::MAX, |_| SHARED_SQL_TIME),
             lock_time: Duration::MAX,
             waited: Duration::ZERO,
-            sealed: first.tenant.sealed.clone(),
             is_housekeeping: first.company == Company::Housekeeping,
             is_retry,
             loads: self.loads,
@@ -135,9 +134,6 @@ impl Batch<'_> {
             manner.waited = manner.waited.max(since.elapsed());
             manner.sql_time = manner.sql_time.min(tenant.sql_time);
             manner.lock_time = manner.lock_time.min(tenant.lock_time);
-            if !tenant.sealed.is_subset(&manner.sealed) {
-                Arc::make_mut(&mut manner.sealed).extend(tenant.sealed.iter().cloned());
-            }
         }
         manner
     }

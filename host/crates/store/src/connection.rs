@@ -1,7 +1,7 @@
 //! What each kind of database provides. Reading and writing are separate traits.
 
 use proviso_policy::Change;
-use proviso_policy::value::{Access, Described, SqlProblem, Type, Value};
+use proviso_policy::value::{Described, Draft, SqlProblem, Statement, Value};
 
 use crate::error::{Result, damaged};
 use crate::turn::Turn;
@@ -13,12 +13,10 @@ pub(crate) trait Read {
 
     fn has_table(&mut self, name: &str) -> Result<bool>;
 
-    fn describe(
-        &mut self,
-        sql: &str,
-        params: &[Type],
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem>;
+    fn describe(&mut self, draft: &Draft) -> std::result::Result<Described, SqlProblem>;
+
+    /// Fails with `SchemaChanged` unless the schema is as it was when these were described.
+    fn confirm_schema(&mut self, statements: &[&Statement]) -> Result<()>;
 
     /// For a job whose own statements take as long as the ledger is large.
     fn lift_time_limit(&mut self) -> Result<()> {
@@ -32,6 +30,12 @@ pub(crate) trait Write: Read {
     /// As [`Read::own`], for an `INSERT … VALUES (?1, …)` with no null. The rows of a batch may go
     /// together in one statement. A key that is taken is a conflict.
     fn insert(&mut self, sql: &'static str, row: &[Arg<'_>]) -> Result<()>;
+
+    /// What is decided depends on the columns of this statement, even if it is not run. If they have
+    /// changed, this or the commit fails with `SchemaChanged`.
+    fn rest_on(&mut self, statement: &Statement) -> Result<()> {
+        self.confirm_schema(&[statement])
+    }
 
     /// Runs an effect, or sends it on its way.
     fn change(&mut self, change: &Change<'_>) -> Result<Sent>;
@@ -86,6 +90,11 @@ impl Row {
         } else {
             self.text(column).as_bytes()
         }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn flag(&self, column: usize) -> bool {
+        matches!(self.0.get(column), Some(Cell::Value(Value::Bool(true))))
     }
 
     pub fn int(&self, column: usize) -> Result<i64> {

@@ -77,6 +77,10 @@ impl Door {
         Self { database: database.clone(), access, tenant }
     }
 
+    pub fn reload(&self) {
+        self.database.lanes(self.access).reload();
+    }
+
     pub fn attend(&self) -> RunsInHand {
         self.database.0.runs.clone()
     }

@@ -22,6 +22,9 @@ pub enum StoreError {
     InDoubt(String),
     #[error("another process has taken over this run's key")]
     KeyLost,
+    /// Nothing was done. The policy has to be checked again.
+    #[error("the database's schema is changing: try again")]
+    SchemaChanged,
     /// It lost a race. The store tries again until its time is up.
     #[error("the database is busy: the transaction conflicted with others every time")]
     Conflict,

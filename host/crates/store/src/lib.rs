@@ -15,6 +15,7 @@ mod error;
 mod job;
 mod lanes;
 pub mod ledger;
+mod live;
 mod location;
 mod migrate;
 #[cfg(feature = "postgres")]
@@ -33,6 +34,7 @@ pub use self::clock::{Clock, SystemClock};
 pub use self::database::Database;
 pub use self::error::{Refusable, Result, StoreError, damaged};
 pub use self::job::{Job, Question, Rest, plain};
+pub use self::live::LivePolicy;
 pub use self::location::Location;
 pub use self::migrate::Progress;
 pub use self::reader::Reader;

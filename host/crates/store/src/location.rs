@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use jiff::tz::TimeZone;
 use proviso_policy::value::Access;
 
 use crate::batch::Session;
@@ -40,8 +41,32 @@ impl Location {
         Err(StoreError::Unavailable(why.into()))
     }
 
+    /// Says where the clock was that wrote its times that have no zone.
+    pub fn in_zone(self, zone: Option<TimeZone>) -> Result<Self> {
+        match (self, zone) {
+            (location, None) => Ok(location),
+            #[cfg(feature = "postgres")]
+            (Self::Postgres(mut server), zone) => {
+                server.zone = zone;
+                Ok(Self::Postgres(server))
+            }
+            (Self::Sqlite(_), Some(_)) => Err(StoreError::Unavailable(
+                "`database.time_zone` is for PostgreSQL: in SQLite, a time with no offset is in UTC".into(),
+            )),
+        }
+    }
+
     pub fn is_file(&self) -> bool {
         matches!(self, Self::Sqlite(_))
+    }
+
+    /// Whether it is a scratch database on a server.
+    pub fn is_scratch(&self) -> bool {
+        match self {
+            Self::Sqlite(_) => false,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.is_scratch(),
+        }
     }
 
     /// Only a SQLite file can be found to be missing without opening it, and only one is ever made.

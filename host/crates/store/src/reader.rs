@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use proviso_policy::value::{Access, Described, SqlProblem, Type};
-use proviso_policy::{Lookup, Rows, Settings};
+use proviso_policy::value::{Access, Described, Draft, SqlProblem};
+use proviso_policy::{Lookup, Policy, Rows, Settings};
 
 use crate::database::Door;
 use crate::error::{Result, crashed};
@@ -46,15 +46,24 @@ impl Reader {
         self.read(probe).await
     }
 
+    /// Fails with [`SchemaChanged`](crate::StoreError::SchemaChanged) unless the schema is as it
+    /// was when `policy` was checked.
+    pub(crate) async fn confirm_schema(&self, policy: Arc<Policy>) -> Result<()> {
+        self.read(move |db| {
+            db.0.confirm_schema(&Vec::from_iter(policy.statements().map(|(_, sql)| &sql.statement)))
+        })
+        .await
+    }
+
+    /// Has every connection forget what it has learnt of the schema.
+    pub(crate) fn forget_schema(&self) {
+        self.0.reload();
+    }
+
     /// Blocks.
-    pub fn describe(
-        &self,
-        sql: &str,
-        params: &[Type],
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
-        let (sql, params) = (sql.to_owned(), params.to_vec());
-        let describe = once(move |db| Ok(db.0.describe(&sql, &params, access)));
+    pub fn describe(&self, draft: &Draft) -> std::result::Result<Described, SqlProblem> {
+        let draft = draft.clone();
+        let describe = once(move |db| Ok(db.0.describe(&draft)));
         self.0
             .run_blocking(describe, Company::Alone)
             .map_err(|error| SqlProblem::new(error.to_string()))?

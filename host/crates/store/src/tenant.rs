@@ -1,6 +1,5 @@
 //! One manifest's use of a database that others may use too.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,6 @@ pub(crate) struct Tenant {
     pub agent: Text,
     pub sql_time: Duration,
     pub lock_time: Duration,
-    pub sealed: Arc<BTreeSet<String>>,
     pub vocabulary: Vocabulary,
     pub clock: Arc<dyn Clock>,
 }
@@ -26,7 +24,6 @@ impl Tenant {
             agent: settings.agent.name.clone(),
             sql_time: settings.limits.sql_time,
             lock_time: settings.limits.lock_time,
-            sealed: Arc::new(policy.map(|policy| policy.sealed.clone()).unwrap_or_default()),
             vocabulary: Vocabulary::new(policy),
             clock,
         })

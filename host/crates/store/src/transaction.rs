@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use jiff::Timestamp;
 use proviso_policy::value::Value;
-use proviso_policy::{Change, Plan};
+use proviso_policy::{Action, Change, Plan};
 
 use crate::connection::{Arg, Read, Row, Sent, Write};
 use crate::error::{Refusable, Result, StoreError, refusable};
@@ -62,6 +62,13 @@ impl Transaction<'_> {
 
     pub(crate) fn insert(&mut self, sql: &'static str, row: &[Arg<'_>]) -> Result<()> {
         self.connection.insert(sql, row)
+    }
+
+    /// The transaction commits only if the schema is as it was when these effects were checked.
+    pub fn rest_on(&mut self, action: &Action) -> Result<()> {
+        action
+            .statements()
+            .try_for_each(|(_, effect)| self.connection.rest_on(&effect.sql.statement))
     }
 
     /// Starts a plan's statements. This is the only way to run an effect.

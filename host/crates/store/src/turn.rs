@@ -1,6 +1,6 @@
 //! How a transaction is to be run, and what it has used so far.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,10 +9,6 @@ use proviso_policy::Cap;
 use crate::error::{Result, StoreError};
 
 const TOO_SLOW: &str = "it took longer than `limits.sql_time` allows";
-
-/// `SELECT *` follows the table, and the checked types do not.
-pub(crate) const COLUMNS_CHANGED: &str =
-    "the statement's columns have changed since the manifest was loaded";
 
 /// For all of one job's statements. Its facts are fetched before the meter can weigh them.
 const MAX_BYTES: usize = 512 << 20;
@@ -26,8 +22,6 @@ pub(crate) struct Manner {
     pub lock_time: Duration,
     /// How long its oldest job has been waiting already.
     pub waited: Duration,
-    /// The tables that no effect may write.
-    pub sealed: Arc<BTreeSet<String>>,
     /// It looks across all runs, and so would conflict with each. It excludes others of its kind,
     /// but it may see writes that commit while it runs.
     pub is_housekeeping: bool,
@@ -57,9 +51,9 @@ pub(crate) struct Turn {
     pub ran_out_of_time: bool,
     /// The format of Proviso's tables, once it has been read.
     pub format: Option<Format>,
-    /// The dictionaries that it has read, and the ids of those that it has written.
+    /// The dictionaries that it has read, and those that it has written, each with its policy.
     pub dictionaries: HashMap<i64, Arc<[u8]>>,
-    pub stored: Vec<i64>,
+    pub stored: Vec<(i64, Option<String>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

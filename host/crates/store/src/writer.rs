@@ -16,8 +16,7 @@ use crate::{Clock, Database, Progress, Result, Transaction, ledger, migrate, tab
 pub struct Writer(Door);
 
 impl Writer {
-    /// Creates or migrates Proviso's tables if they need it. Blocks. No effect will write a table
-    /// that `policy` seals, even by a trigger that is added later.
+    /// Creates or migrates Proviso's tables if they need it. Blocks.
     pub fn open(
         database: &Database,
         settings: &Settings,
@@ -48,7 +47,6 @@ impl Writer {
         door.tenant = Arc::new(Tenant {
             vocabulary: tenant.vocabulary.with_component(sha256),
             agent: tenant.agent.clone(),
-            sealed: tenant.sealed.clone(),
             clock: tenant.clock.clone(),
             ..*tenant
         });

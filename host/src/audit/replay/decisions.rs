@@ -9,14 +9,18 @@ use proviso_policy::{
     Oversight, Policy, Proposal, Stage, Usage, Verdict, decide,
 };
 use proviso_store::damaged;
-use proviso_store::ledger::{Entry, Event, Started};
+use proviso_store::ledger::{Entry, Event, Ruling, Started};
 use serde_json::json;
 
 use super::playback::differ;
 
 /// The start of a run and an approval each bring the policy that is then in force.
 pub(super) fn policy_text(entry: &Entry) -> Option<&str> {
-    entry.data.as_deref().filter(|_| entry.event.brings_policy())
+    let is_decided_under = match &entry.event {
+        Event::Decision(decided) => decided.decision == Ruling::Approved,
+        other => other.brings_policy(),
+    };
+    entry.data.as_deref().filter(|_| is_decided_under)
 }
 
 /// How many decisions came out the same, and the first that did not.

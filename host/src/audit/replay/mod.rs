@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use proviso_policy::Policy;
-use proviso_policy::value::{Access, clip, sha256};
+use proviso_policy::value::{clip, sha256};
 use proviso_sandbox::Start;
 use proviso_store::ledger::{self, Entry, Event, Started};
 use proviso_store::sessions::History;
@@ -47,28 +47,47 @@ pub(crate) async fn replay(source: Source, id: String) -> Result<Replayed, Error
         ));
     };
 
-    let mut policies = HashMap::new();
-    for text in entries.iter().filter_map(decisions::policy_text) {
-        policies.insert(sha256(text), recorded_policy(&source, text.to_string()).await?);
+    let as_then = repeat(&source, &reader, &id, started, &entries, true).await?;
+    if as_then.identical {
+        return Ok(as_then);
     }
-    let policy =
-        policies.get(&started.policy).ok_or_else(|| damaged("the run's policy is missing"))?;
-    let (calls, mut difference) = match &started.agent {
-        Some(_) => rerun(source, &reader, policy, started, &entries).await?,
-        None => (0, None),
-    };
-    let (decisions, redecided) = decisions::repeat(&id, started, &entries, &policies)?;
-    difference = difference.or(redecided);
-    Ok(Replayed { run: id, identical: difference.is_none(), calls, decisions, difference })
+    // The schema that is recorded is the one that the host started with. It may have followed a change.
+    let as_today = repeat(&source, &reader, &id, started, &entries, false).await;
+    Ok(as_today.ok().filter(|replayed| replayed.identical).unwrap_or(as_then))
 }
 
-/// It is checked against today's schema, since the ledger does not keep the old one.
-async fn recorded_policy(source: &Source, text: String) -> Result<Arc<Policy>, Error> {
-    Project::with(source.clone(), move |project| {
-        let location = project.location(Access::Read)?;
-        Ok(project.into_recorded(&text)?.check(location)?.0)
+async fn repeat(
+    source: &Source,
+    reader: &Reader,
+    id: &str,
+    started: &Started,
+    entries: &[Entry],
+    as_then: bool,
+) -> Result<Replayed, Error> {
+    let mut policies = HashMap::new();
+    for text in entries.iter().filter_map(decisions::policy_text) {
+        let record = text.to_owned();
+        let policy =
+            Project::with(source.clone(), move |project| project.recorded(&record, as_then));
+        policies.insert(sha256(text), Arc::new(policy.await?));
+    }
+    let policy = entries
+        .first()
+        .and_then(decisions::policy_text)
+        .and_then(|text| policies.get(&sha256(text)));
+    let policy = policy
+        .filter(|policy| policy.hash == started.policy)
+        .ok_or_else(|| damaged("the run's policy is missing"))?;
+    let (calls, mut difference) = rerun(source.clone(), reader, policy, started, entries).await?;
+    let (decisions, redecided) = decisions::repeat(id, started, entries, &policies)?;
+    difference = difference.or(redecided);
+    Ok(Replayed {
+        run: id.to_owned(),
+        identical: difference.is_none(),
+        calls,
+        decisions,
+        difference,
     })
-    .await
 }
 
 async fn rerun(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use proviso_gate::Approver;
 use proviso_policy::Policy;
 use proviso_policy::value::to_json_text;
-use proviso_store::{Database, Location, Reader};
+use proviso_store::{Database, LivePolicy, Location, Reader};
 
 use self::case::{Case, Step};
 use self::mocks::Mocks;
@@ -32,7 +32,7 @@ impl Suite {
         Project::with(source, |project| {
             let file = file.unwrap_or_else(|| project.folder.join("cases.jsonl"));
             let (template, guests) = (project.scratch()?, project.guests()?);
-            let (policy, _) = project.check(template.copy(&[])?)?;
+            let policy = project.check(template.copy(&[])?)?.current();
             Ok(Self { policy, guests, template, cases: read_cases(&file).map_err(Error::input)? })
         })
         .await
@@ -58,8 +58,8 @@ impl Suite {
         let host = off_runtime(move || {
             let location = template.copy(&setup)?;
             let reader = Reader::open(&Database::shared(location.clone()), &policy.settings)?;
-            Parts { policy, reader, writable: Some(location), guests, services, progress: drop }
-                .assemble()
+            let live = Arc::new(LivePolicy::new(policy, reader));
+            Parts { live, writable: Some(location), guests, services, progress: drop }.assemble()
         });
         let host = host.await?;
 

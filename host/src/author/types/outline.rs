@@ -98,7 +98,7 @@ impl Outline {
 
     fn query(&mut self, name: &str, select: &Select) -> Call {
         let statement = &select.sql.statement;
-        let columns = statement.names.iter().zip(&statement.columns).map(|(name, stored)| {
+        let columns = statement.names.iter().zip(&statement.columns).map(|(name, (_, stored))| {
             let ty = match stored.ty() {
                 Type::Bool => Ty::Bool,
                 Type::Int => Ty::Int,

@@ -35,12 +35,13 @@ pub(super) async fn health() -> &'static str {
     "ok\n"
 }
 
-/// Say whether every agent's database answers
+/// Say whether every agent's database answers, and fits its manifest
 #[utoipa::path(get, path = "/readyz", tag = "node", responses((status = 200, description = "They do", body = str)))]
 pub(super) async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
     for agent in server.agents.values() {
         let host = agent.host();
-        let probe = host.gate().reader.probe();
+        let probe =
+            async { host.gate().live.confirm().await.and(host.gate().reader.probe().await) };
         let error = match timeout(PATIENCE, probe).await {
             Ok(Ok(true)) => continue,
             Ok(Ok(false)) => "Proviso's tables are missing".to_owned(),

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
+use jiff::tz::{Offset, TimeZone};
 
 use super::eval::{EvalError, Result, fault};
 use super::functions::{Function, out_of_range};
@@ -102,7 +102,6 @@ pub(super) fn in_seconds(length: SignedDuration) -> Result<String> {
     Ok(format!("{}s", Decimal::new(length.as_nanos(), 9)?.normalized()))
 }
 
-/// The rules are those that were built in, so that a decision does not depend on its machine.
 pub(super) fn zone(name: &str) -> Result<TimeZone> {
     let fixed = || {
         let unsigned = name.strip_prefix(['+', '-']).unwrap_or(name);
@@ -110,8 +109,7 @@ pub(super) fn zone(name: &str) -> Result<TimeZone> {
         let seconds = i32::from(clock.hour()) * 3600 + i32::from(clock.minute()) * 60;
         Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok()
     };
-    let zone = fixed().map(TimeZone::fixed).or_else(|| TimeZoneDatabase::bundled().get(name).ok());
-    let known = zone.filter(|zone| !zone.is_unknown());
+    let known = fixed().map(TimeZone::fixed).or_else(|| time::zone(name));
     known.ok_or_else(|| fault("the string is not a time zone such as Europe/Madrid or +02:00"))
 }
 

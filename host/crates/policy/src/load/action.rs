@@ -7,7 +7,7 @@ use super::document::{Item, Node, identifier};
 use super::format::{FREE_ON_FAILURE, SHARED_ONCE};
 use super::names::Names;
 use super::{Loader, Result, args};
-use crate::value::{Access, Text, Type, suggest};
+use crate::value::{Purpose, Text, Type, suggest};
 use crate::{Action, Call, Effect, Expr, Query};
 
 const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
@@ -144,7 +144,7 @@ impl Names<'_, '_> {
     fn effect(&mut self, node: &Node) -> Result<Effect> {
         let (repeat, item) =
             self.repeat(node.only(&["sql", "rows", "name", "types", "each", "when"])?)?;
-        let (sql, row) = self.sql(node, node.need("sql")?, Access::Write, item.as_ref())?;
+        let (sql, row) = self.sql(node, node.need("sql")?, Purpose::Effect, item.as_ref())?;
         let rows = node.read("rows", |rows| self.typed(rows, item.as_ref(), &Type::Int))?;
         let slot = node.read("name", |name| {
             if sql.statement.columns.is_empty() {

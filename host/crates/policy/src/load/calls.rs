@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::document::{Item, Node};
 use super::names::{Names, mistyped};
 use super::{Result, outside};
-use crate::value::{Access, Text, Type, suggest};
+use crate::value::{Purpose, Text, Type, suggest};
 use crate::{Call, Effect, Form, Part, Repeat, Request, Syntax, Template};
 
 /// Those of a SQL effect alone come first.
@@ -130,7 +130,7 @@ impl Names<'_, '_> {
                 name: None,
                 slot: None,
                 repeat: Repeat { each: None, when: None },
-                sql: self.sql(&owner, text, Access::Write, item)?.0,
+                sql: self.sql(&owner, text, Purpose::Effect, item)?.0,
                 rows: node.read("rows", |rows| self.typed(rows, item, &Type::Int))?,
             })
         });

@@ -68,6 +68,10 @@ impl Diagnostic {
         self
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn as_error(&self) -> String {
         self.render(Level::ERROR)
     }

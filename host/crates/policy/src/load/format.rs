@@ -5,7 +5,7 @@ use super::document::Node;
 use super::{Loader, Result};
 use crate::value::suggest;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Format {
     One,
     Two,

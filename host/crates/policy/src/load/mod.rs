@@ -6,7 +6,7 @@ mod args;
 mod bodies;
 mod budgets;
 mod calls;
-mod decimals_in_sql;
+mod columns;
 mod diagnostic;
 mod document;
 mod format;
@@ -17,12 +17,10 @@ mod reports;
 mod rules;
 mod seals;
 mod settings;
+mod shapes;
 mod spellings;
 mod sql;
-mod sql_scope;
-mod sql_targets;
-mod sql_tokens;
-mod times_in_sql;
+mod written;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -33,16 +31,16 @@ pub use self::diagnostic::Diagnostic;
 use self::diagnostic::File;
 use self::document::Node;
 use self::format::Format;
+pub use self::shapes::Shapes;
 use super::{Policy, Report, Schema, Settings};
 use crate::value::{
-    Access, Described, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
+    Declared, Described, Draft, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
 };
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// Asks the database about a statement, without running it.
-pub type Describe<'a> =
-    &'a mut dyn FnMut(&str, &[Type], Access) -> std::result::Result<Described, SqlProblem>;
+pub type Describe<'a> = &'a mut dyn FnMut(&Draft) -> std::result::Result<Described, SqlProblem>;
 
 /// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
 const SHARED: [(&str, &[&str]); 4] = [
@@ -70,10 +68,12 @@ const SETTINGS: &[&str] = &[
 ];
 
 /// A manifest whose syntax and settings are sound.
+#[derive(Clone, Debug)]
 pub struct Manifest {
-    root: Node,
+    root: Arc<Node>,
     format: Format,
-    text: String,
+    /// Of its files, by name.
+    texts: BTreeMap<String, String>,
     pub settings: Settings,
 }
 
@@ -82,6 +82,7 @@ struct Loader<'a> {
     root: &'a Node,
     format: Format,
     describe: Describe<'a>,
+    declared: Arc<Declared>,
     types: args::Named,
     caller: Schema,
     reports: IndexMap<Text, Arc<Report>>,
@@ -92,6 +93,9 @@ struct Loader<'a> {
 }
 
 impl Manifest {
+    /// The stack that checking one may need, for the expression parser.
+    pub const STACK: usize = 64 << 20;
+
     /// `path` is only for messages. `read` gives the path and the text of an included file.
     pub fn parse(path: &str, text: String, read: include::Read<'_>) -> Result<Self> {
         let mut texts = BTreeMap::from([("proviso.toml".to_owned(), text.clone())]);
@@ -99,11 +103,15 @@ impl Manifest {
         let format = Format::of(&root)?;
         root.only(&[SETTINGS, DEFINITIONS].concat())?;
         include::merge(&mut root, read, &mut texts)?;
-        Ok(Self { settings: settings::settings(&root)?, root, format, text: to_json_text(&texts) })
+        let settings = settings::settings(&root)?;
+        Ok(Self { settings, root: Arc::new(root), format, texts })
     }
 
     /// Reports the first error of each query and action, so that one pass finds several.
-    pub fn check(self, describe: Describe<'_>) -> std::result::Result<Policy, Vec<Diagnostic>> {
+    pub fn check(&self, describe: Describe<'_>) -> std::result::Result<Policy, Vec<Diagnostic>> {
+        let mut shapes = Shapes::default();
+        let describe =
+            &mut |draft: &Draft| describe(draft).inspect(|described| shapes.add(draft, described));
         let mut loader =
             Loader::new(&self.root, self.format, describe).map_err(|error| vec![error])?;
         let mut errors = Vec::new();
@@ -123,18 +131,43 @@ impl Manifest {
         warnings.append(&mut loader.warnings);
         let Loader { caller, consts: (consts, _), reports, .. } = loader;
         let sealed = seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
+        let mut files = self.texts.clone();
+        files.insert(Shapes::FILE.to_owned(), to_json_text(&shapes));
+        let record = to_json_text(&files);
         Ok(Policy {
-            hash: sha256(&self.text),
-            text: self.text,
-            settings: self.settings,
-            caller,
-            consts,
+            record,
             queries,
             reports,
             actions,
             sealed,
             warnings,
+            ..self.policy(caller, consts)
         })
+    }
+
+    /// With no queries, reports or actions, so that no schema can be wrong for it.
+    pub fn without_rules(&self) -> Result<Policy> {
+        let describe = &mut |_: &Draft| Ok(Described::default());
+        let Loader { caller, consts: (consts, _), .. } =
+            Loader::new(&self.root, self.format, describe)?;
+        Ok(self.policy(caller, consts))
+    }
+
+    fn policy(&self, caller: Schema, consts: Value) -> Policy {
+        let record = to_json_text(&self.texts);
+        Policy {
+            hash: sha256(&record),
+            record,
+            settings: self.settings.clone(),
+            manifest: self.clone(),
+            caller,
+            consts,
+            queries: IndexMap::new(),
+            reports: IndexMap::new(),
+            actions: IndexMap::new(),
+            sealed: Default::default(),
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -144,12 +177,14 @@ impl<'a> Loader<'a> {
             root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
         let consts =
             consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
+        let declared = columns::declared(root.need("database")?, describe)?;
         let types = args::named_types(root)?;
         let caller = args::fields(root, "caller", &types)?;
         Ok(Self {
             root,
             format,
             describe,
+            declared,
             types,
             caller,
             consts,

@@ -3,7 +3,7 @@
 use super::Result;
 use super::document::{Node, identifier};
 use super::names::Names;
-use crate::value::{Access, Text, Type, suggest};
+use crate::value::{Purpose, Text, Type, suggest};
 use crate::{Check, Fact, Select, Source};
 
 pub(super) const FACT_KEYS: &[&str] = &[
@@ -148,7 +148,8 @@ impl<'a> Names<'_, 'a> {
 
     pub(super) fn select(&mut self, node: &Node, item: Option<&Type>) -> Result<(Select, Type)> {
         let text = node.one_of(&["one", "many"])?;
-        let (sql, row) = self.sql(node, text, Access::Read, item)?;
+        let purpose = if self.is_proposal() { Purpose::Fact } else { Purpose::Read };
+        let (sql, row) = self.sql(node, text, purpose, item)?;
         let many = &*text.key == "many";
         Ok((Select { sql, many }, if many { Type::list(row) } else { row }))
     }

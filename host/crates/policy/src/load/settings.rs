@@ -3,7 +3,7 @@
 use super::document::{Item, Node};
 use super::{Result, outside};
 use crate::settings::{Agent, Database, Limits, Reviewer, Settings};
-use crate::value::{Record, Setting, Text, Value, suggest};
+use crate::value::{Record, Setting, Text, Value, suggest, time};
 
 pub(super) fn settings(root: &Node) -> Result<Settings> {
     let services =
@@ -96,7 +96,7 @@ fn agent(node: &Node, root: &Node) -> Result<Agent> {
 }
 
 fn database(node: &Node) -> Result<Database> {
-    node.only(&["url", "read_url", "setup"])?;
+    node.only(&["url", "read_url", "setup", "columns", "time_zone"])?;
     let setup = node.read("setup", |setup| match &setup.item {
         Item::Array(files) => files.iter().map(Node::owned).collect(),
         _ => Ok(vec![setup.owned()?]),
@@ -105,6 +105,10 @@ fn database(node: &Node) -> Result<Database> {
         url: setting(node.need("url")?)?,
         read_url: node.read("read_url", setting)?,
         setup: setup?.unwrap_or_default(),
+        time_zone: node.read("time_zone", |zone| {
+            time::zone(zone.string()?)
+                .ok_or_else(|| zone.wanted("a time zone such as UTC or Asia/Tokyo"))
+        })?,
     })
 }
 

@@ -342,11 +342,12 @@ fn select(select: &Select) -> String {
 /// With the scale of minor units, since that changes what a number means.
 fn statement(sql: &Sql) -> String {
     let scaled =
-        sql.statement.names.iter().zip(&sql.statement.columns).filter_map(|(name, stored)| {
+        sql.statement.names.iter().zip(&sql.statement.columns).filter_map(|(name, (_, stored))| {
             match stored {
                 Stored::MinorUnits { scale } => {
                     Some(format!("; {name} in minor units at scale {scale}"))
                 }
+                Stored::Time(form) => Some(format!("; {name} in the form {}", form.name())),
                 _ => None,
             }
         });

@@ -89,6 +89,11 @@ impl Decimal {
         units.unsigned_abs().checked_ilog10().map_or(1, |log| log + 1)
     }
 
+    /// Its digits, without the point.
+    pub fn units(self) -> i128 {
+        self.units
+    }
+
     pub fn to_int(self) -> Result<i64> {
         let units = self.rescaled(0)?.units;
         units.try_into().map_err(|_| DecimalError::Overflow)

@@ -9,6 +9,7 @@ mod moment;
 mod pattern;
 mod suggest;
 pub mod time;
+mod time_form;
 mod types;
 pub mod unseen;
 
@@ -22,7 +23,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 pub use column::{
-    Access, Column, Described, Footprint, SqlProblem, Statement, Stored, Touch, Touched,
+    Access, Basis, Column, Declared, Described, Draft, Footprint, Purpose, SqlProblem, Statement,
+    Stored, Touch, Touched,
 };
 pub use decimal::{Decimal, DecimalError, Rounding};
 pub use http::{Body, Outgoing, Response, Service, Setting};
@@ -30,6 +32,7 @@ pub use json::{Json, clip};
 pub use moment::Moment;
 pub use pattern::Pattern;
 pub use suggest::suggest;
+pub use time_form::TimeForm;
 pub use types::Type;
 
 /// A name or a string. Cloning one copies no text.

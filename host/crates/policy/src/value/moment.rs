@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::temporal::{Pieces, PiecesOffset};
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 /// A time in UTC. Unlike jiff's `Timestamp` it reaches the end of 9999, where schemas put "for ever".
@@ -51,6 +51,16 @@ impl Moment {
 
     pub fn since(self, earlier: Self) -> SignedDuration {
         self.0.duration_since(earlier.0)
+    }
+
+    /// When a clock in that zone showed `time`. If it did so twice, the second, as PostgreSQL has it.
+    pub fn shown_in(time: DateTime, zone: &TimeZone) -> Option<Self> {
+        let offset = match zone.to_ambiguous_timestamp(time).offset() {
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Gap { before: offset, .. }
+            | AmbiguousOffset::Fold { after: offset, .. } => offset,
+        };
+        Self(time).plus(Offset::UTC.duration_since(offset))
     }
 
     /// What a clock in that zone shows.

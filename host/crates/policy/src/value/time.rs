@@ -1,7 +1,7 @@
 //! Reading dates, timestamps and durations from text.
 
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
 use super::Moment;
@@ -19,4 +19,9 @@ pub fn timestamp(text: &str) -> Option<Timestamp> {
 /// Such as `90s`, `1h30m` or `30d`. A day is 24 hours; months and years have no fixed length.
 pub fn duration(text: &str) -> Option<SignedDuration> {
     text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+}
+
+/// The rules are those that were built in, so that a decision does not depend on its machine.
+pub fn zone(name: &str) -> Option<TimeZone> {
+    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use proviso_policy::Policy;
-use proviso_policy::value::{Type, to_json_text};
+use proviso_policy::value::{Type, sha256, to_json_text};
 use zstd::zstd_safe::CDict;
 
 use super::blobs;
@@ -48,7 +48,7 @@ impl Vocabulary {
     pub fn new(policy: Option<&Policy>) -> Self {
         let mut dictionary = COMMON.to_owned() + &policy.map(phrases).unwrap_or_default();
         dictionary.truncate(dictionary.floor_char_boundary(MAX_DICTIONARY));
-        Self::of(dictionary, policy.map(|policy| (policy.hash.clone(), policy.text.clone())))
+        Self::of(dictionary, policy.map(|policy| (sha256(&policy.record), policy.record.clone())))
     }
 
     /// The same, for the runs of the component with this hash.
@@ -77,11 +77,14 @@ impl Vocabulary {
     }
 
     pub(super) fn store(&self, tx: &mut Transaction<'_>) -> Result<()> {
-        if self.is_stored.load(Ordering::Relaxed) || tx.connection.turn().stored.contains(&self.id)
-        {
+        if self.is_stored.load(Ordering::Relaxed) {
             return Ok(());
         }
-        tx.connection.turn().stored.push(self.id);
+        let whole = (self.id, self.policy());
+        if tx.connection.turn().stored.contains(&whole) {
+            return Ok(());
+        }
+        tx.connection.turn().stored.push(whole);
         let insert =
             "INSERT INTO proviso_dictionaries (id, body) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
         tx.insert(insert, &[Arg::Int(self.id), Arg::Bytes(self.dictionary.as_bytes())])?;

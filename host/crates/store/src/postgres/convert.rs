@@ -2,12 +2,12 @@
 //! and come back in its binary forms.
 
 use std::error::Error;
-use std::sync::LazyLock;
 
 use bytes::BytesMut;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use proviso_policy::value::{Decimal, Moment, Stored, Type, Value, time, to_json_text};
+use jiff::tz::TimeZone;
+use proviso_policy::value::{Decimal, Moment, Stored, TimeForm, Type, Value, time, to_json_text};
 use serde_json::value::RawValue;
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type as Pg, to_sql_checked};
 
@@ -74,26 +74,10 @@ pub(super) fn param_type(ty: &Type) -> Pg {
 
 /// What a column of this type and modifier means to us.
 pub(super) fn stored(ty: &Pg, modifier: i32) -> Option<Stored> {
-    /// Every type that an array's items can have.
-    static ITEMS: LazyLock<Vec<Stored>> = LazyLock::new(|| {
-        let decimals = (0..=38).map(Some).chain([None]).map(|scale| Stored::Decimal { scale });
-        let others = [
-            Stored::Bool,
-            Stored::Int,
-            Stored::Float,
-            Stored::String,
-            Stored::Date,
-            Stored::Timestamp,
-            Stored::Json,
-        ];
-        decimals.chain(others).collect()
-    });
     Some(match (ty.name(), ty.kind()) {
         (_, Kind::Enum(_)) => Stored::String,
         (_, Kind::Domain(base)) => stored(base, modifier)?,
-        (_, Kind::Array(of)) => {
-            Stored::List(ITEMS.iter().find(|item| Some(**item) == stored(of, modifier))?)
-        }
+        (_, Kind::Array(of)) => Stored::List(stored(of, modifier)?.as_item()?),
         ("bool", _) => Stored::Bool,
         ("int2" | "int4" | "int8", _) => Stored::Int,
         ("numeric", _) => match u32::try_from(modifier - 4).ok().map(|bits| bits & 0x7ff) {
@@ -101,7 +85,8 @@ pub(super) fn stored(ty: &Pg, modifier: i32) -> Option<Stored> {
             Some(1001..) => return None,
             scale => Stored::Decimal { scale },
         },
-        ("float4" | "float8", _) => Stored::Float,
+        ("float4", _) => Stored::ShortFloat,
+        ("float8", _) => Stored::Float,
         ("text" | "varchar" | "bpchar" | "name" | "citext" | "uuid", _) => Stored::String,
         ("date", _) => Stored::Date,
         ("timestamp" | "timestamptz", _) => Stored::Timestamp,
@@ -160,6 +145,29 @@ impl<'a> FromSql<'a> for Cell {
     }
 }
 
+/// A `timestamp` has no zone of its own, and is what a clock in `zone` showed.
+pub(super) fn cell(row: &tokio_postgres::Row, at: usize, zone: Option<&TimeZone>) -> Option<Value> {
+    fn placed(value: Value, ty: &Pg, zone: &TimeZone) -> Option<Value> {
+        match (value, ty.kind()) {
+            (value, Kind::Domain(base)) => placed(value, base, zone),
+            (Value::List(items), Kind::Array(of)) => {
+                items.iter().map(|item| placed(item.clone(), of, zone)).collect()
+            }
+            (Value::Timestamp(shown), _)
+                if *ty == Pg::TIMESTAMP && ![Moment::FIRST, Moment::LAST].contains(&shown) =>
+            {
+                Moment::shown_in(shown.0, zone).map(Value::Timestamp)
+            }
+            (value, _) => Some(value),
+        }
+    }
+    let Cell(value) = row.try_get(at).ok()?;
+    match zone {
+        Some(zone) => placed(value, row.columns()[at].type_(), zone),
+        None => Some(value),
+    }
+}
+
 /// PostgreSQL counts from 2000, and has the infinities at the ends of the count.
 fn moment(micros: i64) -> Converted<Moment> {
     const EPOCH: Moment = Moment(DateTime::constant(2000, 1, 1, 0, 0, 0, 0));
@@ -185,12 +193,13 @@ fn numeric(raw: &[u8]) -> Option<Decimal> {
 }
 
 /// Takes a cell as the type that the manifest knows it by. The error completes "column `name` …".
-pub(super) fn typed(cell: Option<Cell>, stored: Stored) -> Result<Value, String> {
+pub(super) fn typed(cell: Option<Value>, stored: Stored) -> Result<Value, String> {
     let number = |value: &Value| match value {
         Value::String(digits) => digits.parse().ok(),
         other => other.as_decimal(),
     };
-    let value = cell.and_then(|Cell(value)| match (stored, &value) {
+    let since = |length| Moment::from_unix(length).map(Value::Timestamp);
+    let value = cell.and_then(|value| match (stored, &value) {
         (_, Value::Null) | (Stored::Json, Value::Json(_)) | (Stored::List(_), Value::List(_)) => {
             Some(value)
         }
@@ -200,14 +209,24 @@ pub(super) fn typed(cell: Option<Cell>, stored: Stored) -> Result<Value, String>
         (Stored::Decimal { scale: Some(scale) }, _) => {
             number(&value)?.padded(scale).ok().map(Value::Decimal)
         }
-        (Stored::Decimal { scale: None } | Stored::Float, _) => number(&value).map(Value::Decimal),
+        (Stored::Decimal { scale: None } | Stored::Float | Stored::ShortFloat, _) => {
+            number(&value).map(Value::Decimal)
+        }
         (Stored::Int, Value::Decimal(number)) => number.to_int().ok().map(Value::Int),
         (Stored::Bool, Value::Int(flag @ (0 | 1))) => Some(Value::Bool(*flag == 1)),
         (Stored::String, Value::Int(int)) => Some(int.to_string().into()),
         (Stored::Date, Value::String(text)) => time::date(text).map(Value::Date),
-        (Stored::Timestamp, Value::String(text)) => Moment::parse(text).map(Value::Timestamp),
-        (Stored::Timestamp, Value::Int(seconds)) => {
-            Moment::from_unix(SignedDuration::from_secs(*seconds)).map(Value::Timestamp)
+        (Stored::Timestamp | Stored::Time(_), Value::String(text)) => {
+            Moment::parse(text).map(Value::Timestamp)
+        }
+        (Stored::Timestamp | Stored::Time(TimeForm::Unix), Value::Int(seconds)) => {
+            since(SignedDuration::from_secs(*seconds))
+        }
+        (Stored::Time(TimeForm::UnixMillis), Value::Int(millis)) => {
+            since(SignedDuration::from_millis(*millis))
+        }
+        (Stored::Time(TimeForm::UnixMicros), Value::Int(micros)) => {
+            since(SignedDuration::from_micros(*micros))
         }
         (Stored::Json, Value::String(text)) => Type::Json.read("", text).ok(),
         _ => (Type::of_scalar(&value) == stored.ty()).then_some(value),

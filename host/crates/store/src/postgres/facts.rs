@@ -2,7 +2,7 @@
 //!
 //! A fact is read in the deciding transaction, which locks its rows. Three things are then made sure of:
 //!
-//! - It wrote nothing. The server's own list of locks says so, whatever function it called.
+//! - It wrote nothing, whatever function it called. The audit says so.
 //! - It is not stale. A snapshot dates from before the wait for a lock, so a second connection
 //!   reads it afresh.
 //! - No earlier job of its batch has changed it. It is read again in its turn.
@@ -13,9 +13,9 @@ use proviso_policy::value::Access;
 use proviso_policy::{Found, Lookup};
 
 use super::Postgres;
+use super::audit::Stage;
 use super::statements::Lock;
 use crate::batch::Session;
-use crate::connection::Read;
 use crate::error::refusable;
 use crate::job::{Answers, Task, gather};
 use crate::turn::Manner;
@@ -29,10 +29,6 @@ const WITNESS_LOCK_TIME: Duration = Duration::from_millis(100);
 
 const NO_WITNESS: &str = "the database did not answer a second connection, which a decision needs once it has locked a row: if there is a pooler, give it more connections";
 
-/// A relation that this transaction has locked as only a write does.
-const WRITTEN: &str = "SELECT relation::regclass::text FROM pg_lock_status()
-    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'SIReadLock') LIMIT 1";
-
 /// A look-up that has been sent again, to be compared with its first answer.
 pub(super) type Recheck<'a> = (&'a Answers<'a>, &'a Lookup<'a>, usize);
 
@@ -40,7 +36,7 @@ impl Postgres {
     pub(super) fn gather<'t>(&mut self, tasks: &'t [Task]) -> Result<Vec<Answers<'t>>> {
         if self.access == Access::Read {
             return gather(tasks, |lookups| {
-                self.select(lookups, Lock::No, |_| Ok(())).map(|(found, _)| found)
+                self.select_audited(lookups, Lock::No).map(|(found, _)| found)
             });
         }
         let mut has_locks = false;
@@ -73,8 +69,7 @@ impl Postgres {
         }
         self.pipeline.script("SAVEPOINT facts; SET LOCAL transaction_read_only = on");
         for lookup in &answers.asked {
-            let (ticket, _) =
-                self.queue(lookup.statement(), &lookup.values, lookup.cap, Lock::No)?;
+            let ticket = self.queue(lookup.statement(), &lookup.values, lookup.cap, Lock::No)?;
             rechecks.push((answers, lookup, ticket));
         }
         self.pipeline.script("ROLLBACK TO facts; RELEASE facts");
@@ -90,31 +85,31 @@ impl Postgres {
         Ok(())
     }
 
+    fn select_audited(
+        &mut self,
+        lookups: &[&Lookup<'_>],
+        lock: Lock,
+    ) -> Result<(Vec<Found>, bool)> {
+        let mut asked = None;
+        let selected =
+            self.select(lookups, lock, |postgres| postgres.queue_audit().map(|it| asked = it))?;
+        // One that is refused takes those behind it down.
+        match asked.filter(|_| selected.0.iter().all(Found::is_ok)) {
+            None => self.audit(Stage::Facts)?,
+            asked => self.settle(asked, Stage::Facts)?,
+        }
+        Ok(selected)
+    }
+
     /// As [`Self::select`], in a transaction that can write. A fact that does is undone and refused.
     fn select_facts(&mut self, lookups: &[&Lookup<'_>]) -> Result<(Vec<Found>, bool)> {
         if !self.turn.is_careful() {
-            let mut written = None;
-            let ask =
-                |postgres: &mut Self| postgres.queue_own(WRITTEN).map(|ticket| written = ticket);
-            let selected = self.select(lookups, Lock::Rows, ask)?;
-            let is_clean = written
-                .map(|ticket| self.answer(ticket))
-                .transpose()?
-                .is_some_and(|answer| answer.rows.is_empty());
-            return if is_clean { Ok(selected) } else { Err(StoreError::NeedsCare) };
+            return self.select_audited(lookups, Lock::Rows);
         }
         let (mut all, mut has_locks) = (Vec::new(), false);
         for lookup in lookups {
             self.pipeline.script("SAVEPOINT fact");
-            let (mut found, locked) = self.select(&[lookup], Lock::Rows, |_| Ok(()))?;
-            if found.iter().all(Found::is_ok)
-                && let Some(table) = self.own(WRITTEN, &[])?.pop()
-            {
-                found = vec![Err(format!(
-                    "it would write `{}`, and a fact may only read",
-                    table.text(0)
-                ))];
-            }
+            let (found, locked) = self.select(&[lookup], Lock::Rows, |_| Ok(()))?;
             let is_refused = found.iter().any(Found::is_err);
             self.pipeline.script(if is_refused {
                 "ROLLBACK TO fact; RELEASE fact"
@@ -127,6 +122,7 @@ impl Postgres {
                 break;
             }
         }
+        self.audit(Stage::Facts)?;
         Ok((all, has_locks))
     }
 
@@ -142,13 +138,12 @@ impl Postgres {
         let mut chunks = lookups.chunks(if self.turn.is_careful() { 1 } else { AT_ONCE });
         while let Some(lookups) = chunks.next() {
             // Preparing would send what is queued, and so must come first.
+            self.prepare_audit()?;
             let mut unsent = None;
             let mut ready = lookups;
             for (at, lookup) in lookups.iter().enumerate() {
-                let prepared = self
-                    .turn
-                    .check_time()
-                    .and_then(|()| self.prepared(lookup.statement(), &lookup.values, lock));
+                let prepared =
+                    self.turn.check_time().and_then(|()| self.prepared(lookup.statement(), lock));
                 if let Err(why) = refusable(prepared)? {
                     (ready, unsent) = (&lookups[..at], Some(why));
                     break;
@@ -162,7 +157,7 @@ impl Postgres {
                 then(self)?;
             }
             let mut refusal = refusable(self.flush())?.err();
-            for (lookup, (ticket, lock)) in ready.iter().zip(tickets) {
+            for (lookup, ticket) in ready.iter().zip(tickets) {
                 if !self.pipeline.has(ticket)
                     && let Some(why) = refusal.take()
                 {
@@ -174,7 +169,8 @@ impl Postgres {
                     return Ok((all, has_locks));
                 }
                 let found = self.found(lookup, ticket)?;
-                has_locks |= lock == Lock::Rows && !found.as_ref().is_ok_and(Vec::is_empty);
+                let is_locking = lock == Lock::Rows && lookup.statement().locking.is_some();
+                has_locks |= is_locking && !found.as_ref().is_ok_and(Vec::is_empty);
                 all.push(found);
             }
             if let Some(why) = unsent {

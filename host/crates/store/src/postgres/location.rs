@@ -3,31 +3,26 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicUsize;
 
+use jiff::tz::TimeZone;
 use proviso_policy::value::{Access, sha256};
-use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::Host;
 
-use super::tls::Trust;
+use super::url::{LEAST_CONNECTIONS, Url};
 use super::wire::{Wire, message};
 use crate::location::Script;
 use crate::{Result, StoreError};
 
 #[derive(Clone, Debug)]
 pub struct Location {
-    /// Its `Debug` leaves the password out.
-    pub(super) config: Arc<Config>,
-    pub(super) trust: Trust,
-    /// The most that a process opens to it.
-    connections: usize,
+    pub(super) url: Arc<Url>,
+    /// Which of its hosts answered last.
+    pub(super) last_host: Arc<AtomicUsize>,
+    /// Where the clock was that a `timestamp` column was written by, if the manifest says.
+    pub zone: Option<TimeZone>,
     scratch: Option<Arc<Scratch>>,
 }
-
-const CONNECTIONS: usize = 24;
-
-/// One that reads, one that writes, and its witness.
-const LEAST_CONNECTIONS: usize = 3;
 
 /// Drops a scratch database when its last user goes.
 #[derive(Debug)]
@@ -38,68 +33,24 @@ struct Scratch {
 
 impl Location {
     pub fn parse(url: &str, base: &Path) -> Result<Self> {
-        let invalid =
-            |why: &str| StoreError::Unavailable(format!("the PostgreSQL URL is not valid: {why}"));
-        // The driver knows neither the modes that verify, nor where the roots are, nor our pool.
-        let (address, query) = url.split_once('?').unwrap_or((url, ""));
-        let is_ours = |pair: &&str| {
-            ["sslmode=", "sslrootcert=", "connections="].iter().any(|key| pair.starts_with(key))
-        };
-        let (ours, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_ours);
-        let ours = ours.join("&");
-        let option = |name| {
-            form_urlencoded::parse(ours.as_bytes())
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value)
-        };
-        let mut config: Config = format!("{address}?{}", others.join("&"))
-            .parse()
-            .map_err(|error| invalid(&message(&error)))?;
-
-        let (mode, verifies) = match option("sslmode").as_deref() {
-            Some("disable") => (SslMode::Disable, false),
-            None | Some("prefer") => (SslMode::Prefer, false),
-            Some("require") => (SslMode::Require, false),
-            Some("verify-full" | "verify-ca") => (SslMode::Require, true),
-            Some(_) => {
-                return Err(invalid("`sslmode` must be disable, prefer, require or verify-full"));
-            }
-        };
-        let trust = match option("sslrootcert").as_deref() {
-            None if !verifies => Trust::Anyone,
-            None | Some("system") => Trust::System,
-            Some(file) => Trust::Roots(base.join(file)),
-        };
-        let connections =
-            option("connections").map_or(Some(CONNECTIONS), |count| count.parse().ok());
-        let connections = connections.filter(|count| *count >= LEAST_CONNECTIONS);
-        let connections = connections.ok_or_else(|| {
-            invalid(&format!("`connections` must be a number, and at least {LEAST_CONNECTIONS}"))
+        let url = Url::parse(url, base).map_err(|why| {
+            StoreError::Unavailable(format!("the PostgreSQL URL is not valid: {why}"))
         })?;
-        let is_checked = !matches!(trust, Trust::Anyone) && mode == SslMode::Prefer;
-        config.ssl_mode(if is_checked { SslMode::Require } else { mode });
-        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
-            config.password(password.as_encoded_bytes());
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("proviso");
-        }
-        // So that a server that has vanished is noticed.
-        config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(30));
-        Ok(Self { config: Arc::new(config), trust, connections, scratch: None })
+        Ok(Self { url: Arc::new(url), last_host: Arc::default(), zone: None, scratch: None })
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        self.scratch.is_some()
     }
 
     pub fn identity(&self) -> String {
-        sha256(format!(
-            "{:?}",
-            (&self.config, self.config.get_password(), &self.trust, self.connections)
-        ))
+        sha256(format!("{:?}", (&self.url, self.url.hosts[0].get_password(), &self.zone)))
     }
 
     /// A lane that writes has two connections, and one that reads has one.
     pub fn lanes(&self, access: Access) -> usize {
-        let writing = self.connections / LEAST_CONNECTIONS;
-        if access == Access::Write { writing } else { self.connections - 2 * writing }
+        let writing = self.url.connections / LEAST_CONNECTIONS;
+        if access == Access::Write { writing } else { self.url.connections - 2 * writing }
     }
 
     /// A new database on the same server: empty, or a copy of this one.
@@ -119,15 +70,12 @@ impl Location {
                 ))
             })?;
 
-        let mut config = Config::clone(&server.config);
-        config.dbname(&name);
-        let trust = server.trust.clone();
-        let made = Self {
-            config: Arc::new(config),
-            trust,
-            connections: server.connections,
-            scratch: Some(Arc::new(Scratch { server, name })),
-        };
+        let mut url = Url::clone(&server.url);
+        for config in &mut url.hosts {
+            config.dbname(&name);
+        }
+        let scratch = Some(Arc::new(Scratch { server, name }));
+        let made = Self { url: Arc::new(url), scratch, ..self.clone() };
         let wire = Wire::connect(&made)?;
         for (name, sql) in scripts {
             wire.script(sql)
@@ -149,8 +97,9 @@ impl Drop for Scratch {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
-        match self.config.get_hosts().first() {
+        let config = &self.url.hosts[0];
+        let name = config.get_dbname().or(config.get_user()).unwrap_or_default();
+        match config.get_hosts().first() {
             Some(Host::Tcp(host)) => write!(f, "PostgreSQL database `{name}` on {host}"),
             _ => write!(f, "PostgreSQL database `{name}`"),
         }

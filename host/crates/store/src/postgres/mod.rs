@@ -1,24 +1,29 @@
 //! One PostgreSQL connection, and the running of statements on it.
 
+mod audit;
 mod catalog;
+mod connect;
 mod convert;
 mod describe;
 mod facts;
 mod footprint;
 mod location;
+mod locks;
 mod pipeline;
-mod seals;
+mod pooler;
 mod session;
 mod statements;
 mod tls;
+mod url;
 mod wire;
+mod words;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use proviso_policy::Change;
-use proviso_policy::value::{Access, Described, SqlProblem, Type};
+use proviso_policy::value::{Access, Basis, Described, Draft, SqlProblem, Statement};
 use tokio_postgres::Error;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type as Pg;
@@ -44,8 +49,10 @@ pub(crate) struct Postgres {
     catalog: Option<Arc<catalog::Catalog>>,
     turn: Turn,
     has_effects: bool,
-    /// Whether there have been effects since deferred triggers last ran.
-    may_have_deferred: bool,
+    /// Of the effects that have been sent since deferred triggers last ran.
+    may_have_deferred: Vec<Arc<Basis>>,
+    audit: audit::Audit,
+    driver: pooler::Driver,
     is_open: bool,
 }
 
@@ -60,7 +67,9 @@ impl Postgres {
             catalog: None,
             turn: Turn::new(Manner::default()),
             has_effects: false,
-            may_have_deferred: false,
+            may_have_deferred: Vec::new(),
+            audit: audit::Audit::default(),
+            driver: pooler::Driver::default(),
             is_open: false,
         })
     }
@@ -70,9 +79,24 @@ impl Postgres {
         self.pipeline.flush().map_err(|failed| self.failure(failed))
     }
 
-    /// For a statement with no values. Gives its ticket.
-    fn queue_own(&mut self, sql: &str) -> Result<Option<usize>> {
-        self.pipeline.own(sql, &[]).map_err(|failed| self.failure(failed))
+    /// Queues one of Proviso's own statements that returns columns, and gives its ticket.
+    fn ask(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<usize> {
+        self.pipeline.own(sql, args).map_err(|failed| self.failure(failed))?.ok_or_else(crashed)
+    }
+
+    fn rows(&mut self, ticket: usize) -> Result<Vec<Row>> {
+        let cells = |row: &tokio_postgres::Row| {
+            let cell = |at: usize| match *row.columns()[at].type_() {
+                Pg::BYTEA => row
+                    .try_get::<_, Option<_>>(at)
+                    .map(|bytes| Cell::Bytes(bytes.unwrap_or_default())),
+                _ => row.try_get(at).map(|convert::Cell(value)| Cell::Value(value)),
+            };
+            (0..row.len()).map(cell).collect::<std::result::Result<_, _>>().map(Row)
+        };
+        let rows =
+            self.answer(ticket)?.rows.iter().map(cells).collect::<std::result::Result<_, _>>();
+        rows.map_err(|error| self.failure(Failed(Whose::Own, error)))
     }
 
     fn answer(&mut self, ticket: usize) -> Result<Answer> {
@@ -134,6 +158,10 @@ impl Postgres {
             Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 StoreError::Locked(session::lock_wait(&self.turn.manner))
             }
+            Some(&SqlState::UNDEFINED_PSTATEMENT | &SqlState::DUPLICATE_PSTATEMENT) => {
+                let hint = "if a pooler shares connections between transactions, add `pooler=transaction` to the URL";
+                StoreError::Unavailable(format!("the database failed: {}: {hint}", message(error)))
+            }
             Some(code) if is_class(code, &["40"]) => StoreError::Conflict,
             Some(&SqlState::READ_ONLY_SQL_TRANSACTION) if self.access == Access::Read => {
                 StoreError::Refused(message(error))
@@ -148,22 +176,8 @@ impl Postgres {
 
 impl Read for Postgres {
     fn own(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<Row>> {
-        let Some(ticket) = self.pipeline.own(sql, args).map_err(|failed| self.failure(failed))?
-        else {
-            return Ok(Vec::new());
-        };
-        let cells = |row: &tokio_postgres::Row| {
-            let cell = |at: usize| match *row.columns()[at].type_() {
-                Pg::BYTEA => row
-                    .try_get::<_, Option<_>>(at)
-                    .map(|bytes| Cell::Bytes(bytes.unwrap_or_default())),
-                _ => row.try_get(at).map(|convert::Cell(value)| Cell::Value(value)),
-            };
-            (0..row.len()).map(cell).collect::<std::result::Result<_, _>>().map(Row)
-        };
-        let rows =
-            self.answer(ticket)?.rows.iter().map(cells).collect::<std::result::Result<_, _>>();
-        rows.map_err(|error| self.failure(Failed(Whose::Own, error)))
+        let ticket = self.pipeline.own(sql, args).map_err(|failed| self.failure(failed))?;
+        ticket.map_or(Ok(Vec::new()), |ticket| self.rows(ticket))
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool> {
@@ -171,14 +185,14 @@ impl Read for Postgres {
         Ok(!self.own(find, &[Arg::Text(name)])?.is_empty())
     }
 
-    fn describe(
-        &mut self,
-        sql: &str,
-        params: &[Type],
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
-        self.try_describe(sql, params, access)
-            .map_err(|error| SqlProblem::new(error.to_string()))?
+    fn describe(&mut self, draft: &Draft) -> std::result::Result<Described, SqlProblem> {
+        self.try_describe(draft).map_err(|error| SqlProblem::new(error.to_string()))?
+    }
+
+    fn confirm_schema(&mut self, statements: &[&Statement]) -> Result<()> {
+        self.confirm_stamps(&Vec::from_iter(
+            statements.iter().map(|statement| statement.basis.clone()),
+        ))
     }
 
     fn lift_time_limit(&mut self) -> Result<()> {
@@ -197,21 +211,20 @@ impl Write for Postgres {
         self.pipeline.insert(sql, row).map_err(|failed| self.failure(failed))
     }
 
+    fn rest_on(&mut self, statement: &Statement) -> Result<()> {
+        self.audit.note(&statement.basis);
+        Ok(())
+    }
+
     fn change(&mut self, change: &Change<'_>) -> Result<Sent> {
         self.turn.check_time()?;
-        (self.has_effects, self.may_have_deferred) = (true, true);
-        let send = |postgres: &mut Self| {
-            postgres
-                .queue(change.statement, &change.values, change.cap, Lock::No)
-                .map(|(ticket, _)| ticket)
-        };
-        if !self.turn.is_careful() && self.turn.manner.sealed.is_empty() {
-            return send(self).map(Sent::Queued);
+        self.has_effects = true;
+        self.may_have_deferred.push(change.statement.basis.clone());
+        let ticket = self.queue(change.statement, &change.values, change.cap, Lock::No)?;
+        match self.turn.is_careful() {
+            true => self.changed(change, ticket).map(Sent::Done),
+            false => Ok(Sent::Queued(ticket)),
         }
-        self.keeping_seals(|postgres| {
-            send(postgres).and_then(|ticket| postgres.changed(change, ticket))
-        })
-        .map(Sent::Done)
     }
 
     fn changed(&mut self, change: &Change<'_>, ticket: usize) -> Result<Changed> {

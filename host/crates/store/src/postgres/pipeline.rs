@@ -67,8 +67,7 @@ impl Pipeline {
     /// Gives a ticket if the statement returns columns.
     pub fn own(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<usize>, Failed> {
         self.queue_inserts()?;
-        let statement =
-            self.prepared(sql, || (numbered(sql), args.iter().map(|arg| typed(arg).0).collect()))?;
+        let statement = self.prepare_own(sql, args)?;
         let has_columns = !statement.columns().is_empty();
         let params = args.iter().map(typed).map(|(ty, value)| Param::new(&value, &ty));
         let request = Request::Query(statement, params.collect(), NO_CAP);
@@ -77,6 +76,10 @@ impl Pipeline {
         }
         self.queued.push((request, Whose::Own, None));
         Ok(None)
+    }
+
+    pub fn prepare_own(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Statement, Failed> {
+        self.prepared(sql, || (numbered(sql), args.iter().map(|arg| typed(arg).0).collect()))
     }
 
     pub fn insert(&mut self, sql: &'static str, row: &[Arg<'_>]) -> Result<(), Failed> {
@@ -150,6 +153,12 @@ impl Pipeline {
         self.queued.clear();
         self.inserts.clear();
         self.answers.clear();
+    }
+
+    /// The driver closes a statement when the last row that came from it has gone too.
+    pub fn close_statements(&mut self) {
+        self.answers.clear();
+        self.own.clear();
     }
 
     fn prepared(

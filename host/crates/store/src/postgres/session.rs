@@ -3,12 +3,15 @@
 //!
 //! Every setting is `LOCAL`, so a pooler can hand the connection to someone else afterwards.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use proviso_policy::value::Access;
+use jiff::tz::TimeZone;
+use proviso_policy::value::{Access, Basis};
 use tokio_postgres::error::Severity;
 
 use super::Postgres;
+use super::audit::{Audit, Stage};
 use super::pipeline::{Failed, Whose};
 use super::wire::{Request, message};
 use crate::batch::Session;
@@ -43,6 +46,7 @@ impl Session for Postgres {
             self.catalog = None;
         }
         self.turn.next(manner);
+        self.audit = Audit::default();
         self.queue_begin();
         Ok(())
     }
@@ -83,12 +87,18 @@ impl Session for Postgres {
         if self.access == Access::Read {
             return Ok(());
         }
+        let deferred = self.queue_deferred()?;
+        self.audit(Stage::Commit)?;
+        deferred.map_or(Ok(()), |(bases, ticket)| self.check_marks(&bases, ticket))?;
         self.pipeline.queue_inserts().map_err(|failed| self.failure(failed))?;
-        self.run_deferred()?;
         if self.turn.is_careful() {
             // Only here does a job go on after an error. Committing a transaction that has failed
             // would roll it back and report success, where any other statement fails.
             self.pipeline.script("SET CONSTRAINTS ALL DEFERRED");
+        }
+        if self.pipeline.wire.is_pooled {
+            self.flush()?;
+            self.close_statements();
         }
         self.pipeline.query(Request::Script("COMMIT".into()), Whose::Manifest);
         self.is_open = false;
@@ -113,6 +123,7 @@ impl Session for Postgres {
 
     fn end(&mut self) {
         self.pipeline.clear();
+        self.close_statements();
         if std::mem::take(&mut self.is_open) {
             // If this fails, the connection has gone, and its transaction with it.
             let _ = self.pipeline.wire.script("ROLLBACK");
@@ -123,12 +134,24 @@ impl Session for Postgres {
 impl Postgres {
     /// Runs what the last job's own commit would have run, so that the next job sees it.
     fn end_job(&mut self) -> Result<()> {
-        if self.may_have_deferred {
-            self.run_deferred()?;
-            self.pipeline.script("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED");
-            self.may_have_deferred = false;
+        if let Some((bases, ticket)) = self.queue_deferred()? {
+            self.pipeline.script("SET CONSTRAINTS ALL DEFERRED");
+            self.check_marks(&bases, ticket)?;
         }
         Ok(())
+    }
+
+    /// Deferred triggers would otherwise run in the commit, where nothing could undo them. Gives
+    /// what they may reach, and the ticket.
+    fn queue_deferred(&mut self) -> Result<Option<(Vec<Arc<Basis>>, usize)>> {
+        let bases = std::mem::take(&mut self.may_have_deferred);
+        if bases.is_empty() {
+            return Ok(None);
+        }
+        let run = Request::Script("SET CONSTRAINTS ALL IMMEDIATE".into());
+        let ticket =
+            self.watching(&bases, |postgres| postgres.pipeline.query(run, Whose::Manifest))?;
+        Ok(Some((bases, ticket)))
     }
 
     /// Ends a transaction that only reads, and starts another like it.
@@ -139,8 +162,10 @@ impl Postgres {
 
     /// Has the transaction end behind what is queued, which saves a trip.
     pub(super) fn queue_end(&mut self) {
-        self.pipeline.script("ROLLBACK");
-        self.is_open = false;
+        if !self.pipeline.wire.is_pooled {
+            self.pipeline.script("ROLLBACK");
+            self.is_open = false;
+        }
     }
 
     fn queue_begin(&mut self) {
@@ -155,13 +180,15 @@ impl Postgres {
         };
         let [sql_time, lock_time] = [manner.sql_time, lock_wait(manner)]
             .map(|length| length.as_millis().clamp(1, i32::MAX as u128));
+        let zone = self.location.zone.as_ref().and_then(TimeZone::iana_name).unwrap_or("UTC");
         self.pipeline.script(format!(
-            "BEGIN ISOLATION LEVEL {mode}; SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off;
+            "BEGIN ISOLATION LEVEL {mode}; SET LOCAL TimeZone = '{zone}'; SET LOCAL jit = off;
              SET LOCAL statement_timeout = {sql_time}; SET LOCAL lock_timeout = {lock_time}; {}",
             more.concat()
         ));
         self.pipeline.wire.patience = manner.sql_time.saturating_add(GRACE);
-        (self.has_effects, self.may_have_deferred) = (false, false);
+        self.has_effects = false;
+        self.may_have_deferred.clear();
         self.is_open = true;
     }
 }

@@ -1,23 +1,25 @@
 //! Preparing the manifest's statements, sending them, and reading what they return.
 
+use std::slice;
+use std::sync::Arc;
+
 use proviso_policy::Cap;
-use proviso_policy::value::{Record, Statement, Type, Value};
+use proviso_policy::value::{Basis, Record, Statement, Type, Value};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type as Pg;
 use tokio_postgres::{Error, Statement as Prepared};
 
 use super::Postgres;
 use super::convert::{self, Param};
-use super::pipeline::{NO_CAP, Whose};
-use super::wire::{Answer, Request, is_class, message};
+use super::pipeline::Whose;
+use super::wire::{Answer, Request, message};
 use crate::connection::Changed;
-use crate::turn::COLUMNS_CHANGED;
 use crate::{Result, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Lock {
     No,
-    /// If the statement's form and the role allow that.
+    /// Those that the statement's form and the role allow.
     Rows,
 }
 
@@ -25,22 +27,23 @@ pub(super) enum Lock {
 #[derive(Clone)]
 pub(super) struct Variant {
     params: Vec<Type>,
-    asked: Lock,
-    got: Lock,
+    basis: Arc<Basis>,
     prepared: Prepared,
 }
 
 impl Postgres {
-    /// Queues a statement. Gives its ticket, and whether it locks the rows that it returns.
+    /// Queues a statement, and gives its ticket.
     pub(super) fn queue(
         &mut self,
         statement: &Statement,
         values: &[Value],
         cap: Cap,
         lock: Lock,
-    ) -> Result<(usize, Lock)> {
-        let (prepared, lock) = self.prepared(statement, values, lock)?;
-        Ok((self.pipeline.query(request(prepared, values, cap), Whose::Manifest), lock))
+    ) -> Result<usize> {
+        let request = request(self.prepared(statement, lock)?, values, cap);
+        self.watching(slice::from_ref(&statement.basis), |postgres| {
+            postgres.pipeline.query(request, Whose::Manifest)
+        })
     }
 
     pub(super) fn receive(
@@ -50,14 +53,15 @@ impl Postgres {
         ticket: usize,
     ) -> Result<Changed> {
         let Answer { rows, bytes, changed } = self.answer(ticket)?;
+        self.check_marks(slice::from_ref(&statement.basis), ticket)?;
         self.turn.check_size(cap, rows.len(), bytes, bytes)?;
+        let zone = self.location.zone.as_ref();
         let records = rows.iter().map(|row| {
-            let values = statement.columns.iter().zip(statement.names.iter()).enumerate().map(
-                |(at, (stored, name))| {
-                    convert::typed(row.try_get(at).ok(), *stored)
+            let values =
+                statement.columns.iter().zip(statement.names.iter()).map(|((at, stored), name)| {
+                    convert::typed(convert::cell(row, *at, zone), *stored)
                         .map_err(|why| StoreError::Refused(format!("column `{name}` {why}")))
-                },
-            );
+                });
             Ok(Value::Record(Record::new(
                 statement.names.clone(),
                 values.collect::<Result<Vec<_>>>()?,
@@ -74,7 +78,7 @@ impl Postgres {
     ) -> Result<std::result::Result<Prepared, Error>> {
         let mut types: Vec<_> = params.iter().map(convert::param_type).collect();
         loop {
-            let prepared = self.attempt(|wire| wire.prepare(sql, &types))?;
+            let prepared = self.prepare_typed(sql, &types)?;
             let untyped = prepared
                 .as_ref()
                 .err()
@@ -88,66 +92,38 @@ impl Postgres {
         }
     }
 
-    pub(super) fn prepared(
-        &mut self,
-        statement: &Statement,
-        values: &[Value],
-        asked: Lock,
-    ) -> Result<(Prepared, Lock)> {
-        let mut variants = self.manifest.get(&statement.text).into_iter().flatten();
+    /// From here on, the audit answers for the statement, even if it cannot be prepared.
+    pub(super) fn prepared(&mut self, statement: &Statement, lock: Lock) -> Result<Prepared> {
+        self.audit.note(&statement.basis);
+        let sql =
+            statement.locking.as_ref().filter(|_| lock == Lock::Rows).unwrap_or(&statement.text);
+        let is_alike = |known: &Variant| known.params == statement.params;
         if let Some(known) =
-            variants.find(|known| known.asked == asked && known.params == statement.params)
+            self.manifest.get(sql).into_iter().flatten().find(|known| is_alike(known))
+            && (Arc::ptr_eq(&known.basis, &statement.basis)
+                || known.basis.stamps == statement.basis.stamps)
         {
-            return Ok((known.prepared.clone(), known.got));
+            return Ok(known.prepared.clone());
         }
-        let locking =
-            format!("{}\nFOR NO KEY UPDATE", statement.text.trim_end().trim_end_matches(';'));
-        let (got, sql) = match asked == Lock::Rows && self.can_lock(&locking, statement, values)? {
-            true => (Lock::Rows, &locking),
-            false => (Lock::No, &statement.text),
-        };
         let prepared = self.prepare(sql, &statement.params)?.map_err(|error| self.error(&error))?;
-        if !prepared
-            .columns()
-            .iter()
-            .map(|column| column.name())
-            .eq(statement.names.iter().map(|name| &**name))
-        {
-            return Err(StoreError::Refused(COLUMNS_CHANGED.into()));
+        let mut fields = statement.columns.iter().zip(statement.names.iter());
+        if !fields.all(|((at, _), name)| {
+            prepared.columns().get(*at).is_some_and(|column| column.name() == &**name)
+        }) {
+            return Err(StoreError::SchemaChanged);
         }
-        let variant =
-            Variant { params: statement.params.clone(), asked, got, prepared: prepared.clone() };
-        self.manifest.entry(statement.text.clone()).or_default().push(variant);
-        Ok((prepared, got))
-    }
-
-    /// Only planning finds an outer join, or a missing privilege. Under row-level security a lock
-    /// would hide the rows that the role may not update, so that is made an error too.
-    fn can_lock(&mut self, locking: &str, statement: &Statement, values: &[Value]) -> Result<bool> {
-        self.pipeline.script("SET LOCAL row_security = off");
-        let refusal = match self.prepare(&format!("EXPLAIN {locking}"), &statement.params)? {
-            Ok(explain) => {
-                let explain = [request(explain, values, NO_CAP)];
-                self.attempt(|wire| {
-                    wire.send(explain.iter()).into_iter().try_for_each(|answer| answer.map(drop))
-                })?
-                .err()
-            }
-            Err(error) => Some(error),
-        };
-        self.pipeline.script("SET LOCAL row_security TO DEFAULT");
-        match refusal {
-            Some(error) if error.code().is_some_and(|code| is_class(code, &["0A", "42"])) => {
-                Ok(false)
-            }
-            // It says nothing of the statement's form, so nothing may be remembered from it.
-            Some(error) => Err(self.error(&error)),
-            None => Ok(true),
-        }
+        let variants = self.manifest.entry(sql.clone()).or_default();
+        variants.retain(|known| !is_alike(known));
+        variants.push(Variant {
+            params: statement.params.clone(),
+            basis: statement.basis.clone(),
+            prepared: prepared.clone(),
+        });
+        Ok(prepared)
     }
 }
 
-fn request(prepared: Prepared, values: &[Value], cap: Cap) -> Request {
+pub(super) fn request(prepared: Prepared, values: &[Value], cap: Cap) -> Request {
     let types: &[Pg] = prepared.params();
     let params = values.iter().zip(types).map(|(value, ty)| Param::new(value, ty)).collect();
     Request::Query(prepared, params, cap)

@@ -16,10 +16,9 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error, Row, Statement};
 
 use super::Location;
+use super::connect::{Connected, connect};
 use super::convert::Param;
 use crate::StoreError;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Wire {
     client: Option<Client>,
@@ -28,6 +27,8 @@ pub(super) struct Wire {
     /// How long one wait for the server may last. After that we hang up.
     pub patience: Duration,
     was_silent: Cell<bool>,
+    /// Whether each transaction may get another of the server's connections.
+    pub is_pooled: bool,
 }
 
 pub(super) enum Request {
@@ -46,23 +47,20 @@ pub(super) struct Answer {
 
 impl Wire {
     pub fn connect(location: &Location) -> crate::Result<Self> {
-        let connect = || -> Result<Self, Box<dyn std::error::Error>> {
+        let open = || -> Result<Self, Box<dyn std::error::Error>> {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let tls = location.trust.connector()?;
-            let connecting =
-                async { tokio::time::timeout(CONNECT_TIMEOUT, location.config.connect(tls)).await };
-            let (client, connection) =
-                runtime.block_on(connecting)?.map_err(|error| message(&error))?;
+            let Connected { client, socket, is_pooled, .. } =
+                runtime.block_on(connect(location))?;
             Ok(Self {
-                socket: runtime.spawn(connection).abort_handle(),
+                socket,
+                is_pooled,
                 client: Some(client),
                 runtime: Some(runtime),
                 patience: Duration::MAX,
                 was_silent: Cell::new(false),
             })
         };
-        connect()
-            .map_err(|error| StoreError::Unavailable(format!("cannot open {location}: {error}")))
+        open().map_err(|error| StoreError::Unavailable(format!("cannot open {location}: {error}")))
     }
 
     #[expect(clippy::expect_used, reason = "they are taken only by `drop`")]

@@ -1,12 +1,13 @@
 //! Between our values and SQLite's, which has no decimals, bools or times of its own.
 
-use jiff::SignedDuration;
-use proviso_policy::value::{Decimal, Moment, Stored, Value, time, to_json_text};
+use proviso_policy::value::{Decimal, Stored, Value, time, to_json_text};
 use rusqlite::types::{Value as Cell, ValueRef};
 use serde_json::value::RawValue;
 
+use super::times;
+
 /// The digits that survive a round trip through the float in which SQLite keeps a number.
-const FLOAT_DIGITS: u32 = 15;
+pub(super) const FLOAT_DIGITS: u32 = 15;
 
 /// What a declared type such as `DECIMAL(10,2)` or `VARCHAR(32)` means to us.
 pub(super) fn stored(declared: &str) -> Option<Stored> {
@@ -32,6 +33,29 @@ pub(super) fn stored(declared: &str) -> Option<Stored> {
     })
 }
 
+/// What SQLite turns a value into as it stores it in a column, if it can.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Affinity {
+    Text,
+    Number,
+    Any,
+}
+
+impl Affinity {
+    /// By SQLite's own rules, under which `UUID` and `JSON` are numbers.
+    pub fn of(declared: &str) -> Self {
+        let declared = declared.to_uppercase();
+        match () {
+            () if declared.contains("INT") => Self::Number,
+            () if ["CHAR", "CLOB", "TEXT"].iter().any(|word| declared.contains(word)) => Self::Text,
+            () if declared.is_empty() || declared.contains("BLOB") || declared == "ANY" => {
+                Self::Any
+            }
+            () => Self::Number,
+        }
+    }
+}
+
 pub(super) fn to_sql(value: &Value) -> Result<Cell, String> {
     Ok(match value {
         Value::Null => Cell::Null,
@@ -41,8 +65,7 @@ pub(super) fn to_sql(value: &Value) -> Result<Cell, String> {
         Value::Decimal(number) if number.digits() > FLOAT_DIGITS => {
             return Err(format!("SQLite would round a decimal of more than {FLOAT_DIGITS} digits"));
         }
-        // As SQLite's own `datetime()` writes it, so that the two compare as text.
-        Value::Timestamp(at) => at.0.to_string().replacen('T', " ", 1).into(),
+        Value::Timestamp(at) => times::sortable(*at),
         Value::List(_) | Value::Record(_) | Value::Json(_) => to_json_text(value).into(),
         Value::Decimal(_) | Value::Date(_) | Value::Duration(_) => value.to_string().into(),
     })
@@ -72,10 +95,8 @@ pub(super) fn from_sql(cell: ValueRef<'_>, stored: Stored) -> Result<Value, Stri
         (Stored::String, ValueRef::Integer(int)) => Some(int.to_string().into()),
         (Stored::String, _) => text.map(Value::from),
         (Stored::Date, _) => text.and_then(time::date).map(Value::Date),
-        (Stored::Timestamp, ValueRef::Integer(seconds)) => {
-            Moment::from_unix(SignedDuration::from_secs(seconds)).map(Value::Timestamp)
-        }
-        (Stored::Timestamp, _) => text.and_then(Moment::parse).map(Value::Timestamp),
+        (Stored::Timestamp, _) => times::read(cell, None).map(Value::Timestamp),
+        (Stored::Time(form), _) => times::read(cell, Some(form)).map(Value::Timestamp),
         (Stored::Json, ValueRef::Integer(_) | ValueRef::Real(_)) => json(untyped(cell).to_string()),
         (Stored::Json, _) => text.and_then(|text| json(text.to_owned())),
         _ => None,
@@ -87,7 +108,7 @@ fn json(text: String) -> Option<Value> {
     RawValue::from_string(text).ok().map(|raw| Value::Json(raw.into()))
 }
 
-fn number(cell: ValueRef<'_>) -> Option<Decimal> {
+pub(super) fn number(cell: ValueRef<'_>) -> Option<Decimal> {
     match cell {
         ValueRef::Integer(int) => Some(int.into()),
         // Rust prints the shortest digits that name this float.

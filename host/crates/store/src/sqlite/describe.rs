@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use proviso_policy::value::{Access, Column, Described, SqlProblem, suggest};
+use proviso_policy::sql::Dialect;
+use proviso_policy::value::{
+    Access, Basis, Column, Declared, Described, Draft, Purpose, SqlProblem, Stored, Type, suggest,
+};
 
-use super::guard;
-use super::{Sqlite, convert, message};
+use super::exact::{self, Stop};
+use super::schema::{self, Forms};
+use super::{Sqlite, convert, guard, message};
 use crate::wanted;
 
 pub(super) type Result<T> = std::result::Result<T, Problem>;
@@ -26,19 +30,84 @@ impl From<rusqlite::Error> for Problem {
 }
 
 impl Sqlite {
-    pub fn describe(
-        &mut self,
-        sql: &str,
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
-        let described = match access {
-            Access::Read => self.describe_here(sql, access),
-            Access::Write => self.with_triggers(|| self.describe_here(sql, access)),
+    pub fn describe(&mut self, draft: &Draft) -> std::result::Result<Described, SqlProblem> {
+        let mut forms = std::mem::take(&mut self.forms);
+        let stamp = self.stamp.read(&self.db);
+        let mut describe = || {
+            let mut described = self.describe_as_written(draft)?;
+            self.make_exact(draft, &mut forms, &mut described)?;
+            Ok(described)
         };
+        let described = stamp.map_err(Problem::from).and_then(|stamp| {
+            let described = match draft.access() {
+                Access::Read => describe(),
+                Access::Write => self.with_triggers(describe),
+            };
+            let basis = Basis { stamps: [(0, stamp)].into(), ..Basis::default() };
+            Ok(Described { basis, ..described? })
+        });
+        self.forms = forms;
         described.map_err(|Problem(problem)| problem)
     }
 
-    fn describe_here(&self, sql: &str, access: Access) -> Result<Described> {
+    fn make_exact(
+        &self,
+        draft: &Draft,
+        forms: &mut Forms,
+        described: &mut Described,
+    ) -> Result<()> {
+        if let Purpose::Declaration(key @ (table, column)) = &draft.purpose {
+            if schema::view(&self.db, table)?.is_some() {
+                let why = format!("`{table}` is a view");
+                return Err(SqlProblem::new(why)
+                    .help("declare the column of the table behind it")
+                    .into());
+            }
+            return draft
+                .declared
+                .get(key)
+                .map_or(Ok(()), |stored| schema::verify(&self.db, table, column, *stored));
+        }
+        let rewritten =
+            exact::rewrite(&self.db, forms, draft, &mut described.columns).and_then(|text| {
+                let prepared = text.as_deref().map(|text| self.db.prepare(text)).transpose();
+                prepared.map_err(|error| Stop::Unreadable(message(&error))).map(|_| text)
+            });
+        described.rewritten = match rewritten {
+            Ok(text) => text,
+            Err(Stop::Refused(problem)) => return Err(problem),
+            Err(Stop::Unreadable(_)) if !has_times_or_decimals(draft, described) => None,
+            Err(Stop::Unreadable(why)) => {
+                let why = format!(
+                    "Proviso cannot make this statement exact for its times and decimals: {why}"
+                );
+                return Err(SqlProblem::new(why)
+                    .help("write it more plainly, with brackets around each comparison")
+                    .into());
+            }
+        };
+        // SQLite counts no row of a view as changed, but it does return them.
+        if draft.access() == Access::Write
+            && described.columns.is_empty()
+            && self.writes_view(&draft.text)?
+        {
+            let text = described.rewritten.as_deref().unwrap_or(&draft.text);
+            let text = Dialect::Sqlite.trimmed(text).map_err(SqlProblem::new)?;
+            described.rewritten = Some(format!("{text} RETURNING 1"));
+        }
+        Ok(())
+    }
+
+    fn writes_view(&self, sql: &str) -> Result<bool> {
+        let confined = self.guard.confine(Access::Write, None);
+        self.db.prepare(sql)?;
+        let (written, relations) = (confined.seen().writes, self.relations()?);
+        let is_view = |name| relations.get(name).is_some_and(|kind| kind == "view");
+        Ok(written.iter().any(|(name, touch)| touch.via.is_none() && is_view(name)))
+    }
+
+    fn describe_as_written(&self, draft: &Draft) -> Result<Described> {
+        let (sql, access) = (&*draft.text, draft.access());
         let confined = self.guard.confine(access, None);
         let prepared = match self.db.prepare(sql) {
             Ok(prepared) => prepared,
@@ -66,7 +135,7 @@ impl Sqlite {
         for name in
             seen.reads.keys().chain(seen.writes.keys()).filter(|name| relations.contains_key(*name))
         {
-            tables.insert(name.clone(), self.columns_of(name)?);
+            tables.insert(name.clone(), self.columns_of(name, &draft.declared)?);
         }
         for touched in [&mut seen.reads, &mut seen.writes] {
             touched.retain(|name, _| relations.get(name).is_some_and(|kind| kind == "table"));
@@ -78,8 +147,8 @@ impl Sqlite {
                 .collect(),
             parameters: prepared.parameter_count(),
             footprint: seen,
-            has_decimals: false,
             tables,
+            ..Described::default()
         })
     }
 
@@ -94,13 +163,16 @@ impl Sqlite {
             .collect()
     }
 
-    fn columns_of(&self, table: &str) -> rusqlite::Result<Vec<Column>> {
-        let mut select = self.db.prepare_cached("SELECT name, type FROM pragma_table_info(?1)")?;
-        select
-            .query_map([table], |row| {
-                Ok(column_of(row.get_ref(0)?.as_str()?, Some(row.get_ref(1)?.as_str()?)))
-            })?
-            .collect()
+    fn columns_of(&self, table: &str, declared: &Declared) -> rusqlite::Result<Vec<Column>> {
+        let columns = schema::columns(&self.db, table, declared)?.into_iter();
+        // In the order of an INSERT that names none.
+        let (computed, given): (Vec<_>, Vec<_>) =
+            columns.partition(|column| column.is_generated || column.is_hidden);
+        Ok(given
+            .into_iter()
+            .chain(computed)
+            .map(|column| Column { name: column.name, stored: column.stored })
+            .collect())
     }
 
     fn explain_refusal(
@@ -138,7 +210,7 @@ impl Sqlite {
             offset = offset.or_else(|| sql.find(column));
             let named = relations.keys().filter(|table| sql.to_lowercase().contains(*table));
             let columns = named
-                .flat_map(|table| self.columns_of(table).unwrap_or_default())
+                .flat_map(|table| self.columns_of(table, &Declared::new()).unwrap_or_default())
                 .map(|column| column.name);
             help = Some(suggest(column.trim_matches('"'), columns.collect::<BTreeSet<_>>()));
         }
@@ -148,4 +220,23 @@ impl Sqlite {
 
 fn column_of(name: &str, declared: Option<&str>) -> Column {
     Column { name: name.to_owned(), stored: declared.and_then(convert::stored) }
+}
+
+/// By SQLite's own account of the columns that it uses, and by the types of its values.
+fn has_times_or_decimals(draft: &Draft, described: &Described) -> bool {
+    let Described { footprint, tables, .. } = described;
+    let used = tables.iter().flat_map(|(table, columns)| {
+        let is_read = |column: &Column| {
+            footprint
+                .reads
+                .get(table)
+                .is_some_and(|read| read.columns.contains(&column.name.to_lowercase()))
+        };
+        columns.iter().filter(move |column| is_read(column) || footprint.writes.contains_key(table))
+    });
+    let stored = used.filter_map(|column| column.stored).chain(draft.types.values().copied());
+    let types = stored.filter(|stored| *stored != Stored::Float).map(Stored::ty);
+    let mut types = types.chain(draft.params.iter().cloned());
+    types
+        .any(|ty| [Type::Decimal, Type::Date, Type::Timestamp].iter().any(|part| ty.contains(part)))
 }

@@ -1,8 +1,5 @@
 //! What a statement of the manifest may do. Whatever is not listed here is denied.
-//!
-//! SQLite asks again whenever the schema changes, so a trigger added after load is covered too.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -22,8 +19,6 @@ struct State {
     denial: Option<String>,
     /// The tables and views that SQLite asked about. `via` is the bare name of a trigger or a view.
     seen: Footprint,
-    /// The tables that no effect may write.
-    sealed: Arc<BTreeSet<String>>,
 }
 
 /// While this lives, statements are held to what the manifest may do.
@@ -44,10 +39,6 @@ impl Guard {
     pub fn confine(&self, access: Access, deadline: Option<Instant>) -> Confined {
         self.state().reset(Some(access), deadline);
         Confined(self.clone())
-    }
-
-    pub fn seal(&self, tables: Arc<BTreeSet<String>>) {
-        self.state().sealed = tables;
     }
 
     /// Why the last statement was denied, if it was.
@@ -74,7 +65,7 @@ impl Drop for Confined {
 
 impl State {
     fn reset(&mut self, access: Option<Access>, deadline: Option<Instant>) {
-        *self = Self { access, deadline, sealed: self.sealed.clone(), ..Self::default() };
+        *self = Self { access, deadline, ..Self::default() };
     }
 
     fn authorize(&mut self, context: AuthContext<'_>) -> Authorization {
@@ -101,10 +92,7 @@ impl State {
                 } else {
                     ""
                 };
-                match self.sealed.contains(&table_name.to_lowercase()) {
-                    true => Err(format!("it would write `{table_name}`, which is sealed")),
-                    false => touch(&mut self.seen.writes, table_name, column, accessor),
-                }
+                touch(&mut self.seen.writes, table_name, column, accessor)
             }
             _ => Err(wanted(access).to_owned()),
         };

@@ -25,6 +25,9 @@ impl Location {
             "" | ":memory:" => Err(StoreError::Unavailable(
                 "a SQLite database has to be a file, as in `sqlite:shop.db`".into(),
             )),
+            path if path.contains('?') && !base.join(path).exists() => Err(StoreError::Unavailable(
+                "a SQLite URL is a path and has no options: leave out the `?` and what follows it".into(),
+            )),
             path => Ok(Self { path: base.join(path), scratch: None }),
         }
     }

@@ -2,12 +2,16 @@
 
 mod convert;
 mod describe;
+mod exact;
 mod footprint;
+mod functions;
 mod guard;
 mod location;
+mod schema;
 mod session;
+mod times;
 
-use proviso_policy::value::{Access, Described, Record, SqlProblem, Statement, Type, Value};
+use proviso_policy::value::{Access, Described, Draft, Record, SqlProblem, Statement, Value};
 use proviso_policy::{Cap, Change};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags, ffi};
@@ -15,7 +19,7 @@ use rusqlite::{ErrorCode, OpenFlags, ffi};
 use self::guard::Guard;
 pub use self::location::Location;
 use crate::connection::{Arg, Cell, Changed, Read, Row, Sent, Write};
-use crate::turn::{COLUMNS_CHANGED, Manner, Turn};
+use crate::turn::{Manner, Turn};
 use crate::{Result, StoreError};
 
 pub(crate) struct Sqlite {
@@ -25,9 +29,10 @@ pub(crate) struct Sqlite {
     guard: Guard,
     access: Access,
     turn: Turn,
-    /// SQLite asks the guard only when it compiles a statement. This comment goes before each
-    /// effect, so that one that was compiled under other seals is not used.
-    seals: String,
+    forms: schema::Forms,
+    stamp: schema::Stamp,
+    /// Once it has been read in this transaction.
+    stamp_now: Option<i64>,
     is_set_up: bool,
     share: session::Share,
 }
@@ -46,6 +51,7 @@ impl Sqlite {
             db.set_prepared_statement_cache_capacity(1024);
             // Otherwise a misspelt "column" is taken for a string.
             db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+            functions::install(&db)?;
             Ok((Guard::install(&mut db)?, db))
         };
         let (guard, db) = open().map_err(|error| cannot_open(location, &error))?;
@@ -56,7 +62,9 @@ impl Sqlite {
             guard,
             access,
             turn,
-            seals: String::new(),
+            forms: Default::default(),
+            stamp: Default::default(),
+            stamp_now: None,
             is_set_up: false,
             share: Default::default(),
         })
@@ -69,13 +77,11 @@ impl Sqlite {
         cap: Cap,
         access: Access,
     ) -> Result<Vec<Value>> {
-        let Self { db, guard, turn, seals, .. } = self;
+        self.confirm_schema(&[statement])?;
+        let Self { db, guard, turn, .. } = self;
         turn.check_time()?;
         let _confined = guard.confine(access, Some(turn.deadline));
-        let prepared = match access == Access::Write && !seals.is_empty() {
-            true => db.prepare_cached(&format!("{seals}{}", statement.text)),
-            false => db.prepare_cached(&statement.text),
-        };
+        let prepared = db.prepare_cached(&statement.text);
         let failed = |turn: &mut Turn, error| classify(db, guard, turn, &error);
         let mut prepared = prepared.map_err(|error| failed(turn, error))?;
         for (index, value) in values.iter().enumerate() {
@@ -85,20 +91,14 @@ impl Sqlite {
         let (mut records, mut bytes) = (Vec::new(), 0);
         let mut rows = prepared.raw_query();
         while let Some(row) = rows.next().map_err(|error| failed(turn, error))? {
-            if records.is_empty()
-                && !row.as_ref().column_names().eq(statement.names.iter().map(|name| &**name))
-            {
-                return Err(StoreError::Refused(COLUMNS_CHANGED.into()));
-            }
             let before = bytes;
-            let values = statement.columns.iter().zip(statement.names.iter()).enumerate().map(
-                |(at, (stored, name))| {
-                    let cell = row.get_ref(at).map_err(|error| failed(turn, error))?;
+            let values =
+                statement.columns.iter().zip(statement.names.iter()).map(|((at, stored), name)| {
+                    let cell = row.get_ref(*at).map_err(|error| failed(turn, error))?;
                     bytes += cell.as_bytes().map_or(8, <[u8]>::len);
                     convert::from_sql(cell, *stored)
                         .map_err(|why| StoreError::Refused(format!("column `{name}` {why}")))
-                },
-            );
+                });
             records.push(Value::Record(Record::new(
                 statement.names.clone(),
                 values.collect::<Result<Vec<_>>>()?,
@@ -162,15 +162,21 @@ impl Read for Sqlite {
         Ok(!self.own("SELECT 1 FROM sqlite_schema WHERE name = ?1", &[Arg::Text(name)])?.is_empty())
     }
 
-    fn describe(
-        &mut self,
-        sql: &str,
-        _: &[Type],
-        access: Access,
-    ) -> std::result::Result<Described, SqlProblem> {
+    fn describe(&mut self, draft: &Draft) -> std::result::Result<Described, SqlProblem> {
         // It needs a transaction of its own.
         self.roll_back();
-        Self::describe(self, sql, access)
+        Self::describe(self, draft)
+    }
+
+    /// No other connection can change the schema within a transaction, and all else follows from it.
+    fn confirm_schema(&mut self, statements: &[&Statement]) -> Result<()> {
+        let now = match self.stamp_now {
+            Some(known) => known,
+            None => self.stamp.read(&self.db).map_err(|error| self.error(&error))?,
+        };
+        self.stamp_now = Some(now);
+        let mut stamps = statements.iter().flat_map(|statement| statement.basis.stamps.values());
+        if stamps.all(|then| *then == now) { Ok(()) } else { Err(StoreError::SchemaChanged) }
     }
 
     fn turn(&mut self) -> &mut Turn {
@@ -192,7 +198,8 @@ impl Write for Sqlite {
 
     fn change(&mut self, change: &Change<'_>) -> Result<Sent> {
         let returned = self.run(change.statement, &change.values, change.cap, Access::Write)?;
-        Ok(Sent::Done((self.db.changes().try_into().unwrap_or(i64::MAX), returned)))
+        let changed = self.db.changes().max(returned.len() as u64);
+        Ok(Sent::Done((changed.try_into().unwrap_or(i64::MAX), returned)))
     }
 
     fn changed(&mut self, _: &Change<'_>, _: usize) -> Result<Changed> {

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use proviso_policy::value::{Access, sha256, to_json_text};
+use proviso_policy::value::Access;
 use proviso_policy::{Found, Lookup};
 use rusqlite::ErrorCode;
 
+use super::schema::Forms;
 use super::{Sqlite, cannot_open};
 use crate::Result;
 use crate::batch::Session;
@@ -20,10 +21,10 @@ impl Session for Sqlite {
             // Here a savepoint costs less than running a job twice.
             manner.care = Care::Careful;
         }
-        if manner.sealed != self.turn.manner.sealed {
-            self.guard.seal(manner.sealed.clone());
-            self.seals = format!("/* {} */", sha256(to_json_text(&*manner.sealed)));
+        if manner.loads != self.turn.manner.loads {
+            self.forms = Forms::default();
         }
+        self.stamp_now = None;
         let patience = manner.lock_time.saturating_sub(manner.waited);
         let patience = patience.clamp(Duration::from_millis(20), Duration::from_secs(24 * 3600));
         self.turn.next(manner);
