@@ -135,21 +135,13 @@ fn sql_against_the_real_schema() {
 }
 
 #[test]
-fn decimals_are_not_computed_with_in_sql() {
-    const FIX: &str = "do the arithmetic in an expression";
-    assert_refused(&[
-        (EFFECT, "UPDATE orders SET total = total - 1", "total - 1", FIX),
-        (EFFECT, "DELETE FROM orders WHERE length(id) <= ${args.amount}", "${args", FIX),
-        (EFFECT, "DELETE FROM orders WHERE length(id) BETWEEN 1 AND ${args.amount}", "${args", FIX),
-        (EFFECT, "DELETE FROM orders WHERE 5 < orders.total", "total", FIX),
-        (EFFECT, "DELETE FROM orders WHERE coalesce(total, 0) > 5", "total", FIX),
-        (EFFECT, "DELETE FROM orders WHERE (SELECT max(amount) FROM refunds) > 5", "amount", FIX),
-        (EFFECT, "UPDATE orders SET total = (SELECT sum(amount) FROM refunds)", "amount", FIX),
-    ]);
+fn what_sqlite_cannot_compute_exactly_is_refused() {
     let shop = Project::shop();
-    let harmless = "UPDATE orders SET total = ${order.total - 1}, refunded = 1 WHERE total IS NOT NULL AND id = (SELECT id FROM orders ORDER BY total)";
-    shop.edit("proviso.toml", EFFECT, harmless);
-    shop.cli(&["check"]).exits(0);
+    shop.edit("proviso.toml", EFFECT, "UPDATE orders SET total = total % 2");
+    shop.cli(&["check"])
+        .exits(2)
+        .says("cannot work out `%`")
+        .says("do the arithmetic in an expression");
 }
 
 #[test]

@@ -20,6 +20,7 @@ const OUTPUT: &str = "I have refunded 50.00 for order A-1001.";
 
 /// The manifest's defaults.
 const LIMITS: Limits = Limits {
+    compile: proviso_sandbox::CompileLimits::BY_SIZE,
     fuel: 5_000_000_000,
     time: Duration::from_secs(60),
     memory: 128 << 20,

@@ -38,3 +38,18 @@ pub use proviso_policy::{CheckStatus, CheckVerdict as Verdict, First, Outcome, P
 pub use proviso_store::holds::Hold;
 pub use proviso_store::ledger::Status;
 pub use run::{Builder, Host, Request, Run};
+
+/// Has components compiled in a child process, under `limits.compile_time` and
+/// `limits.compile_memory`. Without it, a hostile component can take this process's memory.
+///
+/// Call it first in `main`. The child is this same program, and in the child this call compiles and
+/// exits.
+///
+/// ```no_run
+/// # async fn serve() {}
+/// proviso::isolate_compiler();
+/// tokio::runtime::Runtime::new().unwrap().block_on(serve());
+/// ```
+pub fn isolate_compiler() {
+    proviso_sandbox::isolate_compiler();
+}

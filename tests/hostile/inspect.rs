@@ -6,12 +6,12 @@ use super::guest::{Guest, LOG, PROPOSE, REFUND};
 use super::wasi::NETWORK;
 use crate::support::{Project, Ran};
 
-/// Also asserts that nothing is left behind, in the folder or in the compile cache.
+/// Also asserts that nothing is left behind in the folder.
 fn inspect(guest: &Guest, flags: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("guest.wasm"), &guest.wasm).unwrap();
     let mut command = Project::new("", "").command(&[&["inspect", "guest.wasm"], flags].concat());
-    let ran = Ran::of(command.current_dir(&folder).env("PROVISO_CACHE", folder.path()));
+    let ran = Ran::of(command.current_dir(&folder));
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     ran
 }

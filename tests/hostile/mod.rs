@@ -8,7 +8,7 @@ mod bombs;
 #[cfg(target_os = "linux")]
 mod endurance;
 mod forgery;
-mod guest;
+pub mod guest;
 mod imports;
 mod inspect;
 #[cfg(target_os = "linux")]

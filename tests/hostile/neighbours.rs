@@ -14,6 +14,7 @@ use super::alone::{alone, kib};
 use super::guest::{Guest, LOG};
 
 const LIMITS: Limits = Limits {
+    compile: proviso_sandbox::CompileLimits::BY_SIZE,
     fuel: u64::MAX,
     time: Duration::from_secs(600),
     memory: 128 << 20,

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::hostile::guest::{Guest, LOG, PROPOSE};
 use crate::support::{Project, root};
 
 const SCHEMA: &str = "
@@ -157,14 +158,10 @@ fn a_change_to_the_schema_can_widen_the_same_manifest() {
 #[test]
 fn a_new_component_may_not_import_more() {
     let project = locked();
-    let component = |name: &str, imports: &str| {
-        project.write(name, wat::parse_str(format!("(component {imports})")).unwrap());
-    };
-    let log = r#"(import "proviso:agent/log@0.1.0" (instance (export "write" (func))))"#;
-    let gate = r#"(import "proviso:agent/gate@0.1.0" (instance (export "propose" (func))))"#;
-    component("old.wasm", log);
-    component("new.wasm", &format!("{log} {gate}"));
-    component("refused.wasm", r#"(import "wasi:http/outgoing-handler@0.2.0" (instance))"#);
+    project.write("old.wasm", Guest::module(&format!("{LOG} (func $main)")).wasm);
+    project.write("new.wasm", Guest::module(&format!("{LOG} {PROPOSE} (func $main)")).wasm);
+    let refused = r#"(component (import "wasi:http/outgoing-handler@0.2.0" (instance)))"#;
+    project.write("refused.wasm", wat::parse_str(refused).unwrap());
 
     project.cli(&["inspect", "old.wasm", "--lock"]).exits(0);
     let before = project.read("proviso.lock");

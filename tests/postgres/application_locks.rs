@@ -12,6 +12,7 @@ use crate::support::line;
 const SCHEMA: &str = "
     CREATE TABLE orders (id int PRIMARY KEY);
     CREATE TABLE refunds (order_id int, paid_by text);
+    CREATE MATERIALIZED VIEW sizes AS SELECT 1 AS size;
     INSERT INTO orders VALUES (1), (2);";
 
 const MANIFEST: &str = r#"
@@ -102,4 +103,61 @@ async fn facts_that_differ_each_time_they_are_read_still_pass() {
     assert_eq!((proposal.outcome, paid_by), (Outcome::Applied, json!([["gate"]])), "{proposal:?}");
     let alone = project(SCHEMA, &format!("{MANIFEST}{NEVER_THE_SAME}"));
     assert_eq!(alone.propose("refund", json!({"id": 1}))["outcome"], "applied");
+}
+
+const BESIDE: [&str; 4] = [
+    "SELECT id FROM orders JOIN sizes ON size = 1 WHERE id = ${args.id}",
+    "SELECT o.id FROM orders o LEFT JOIN refunds r ON r.order_id = o.id WHERE o.id = ${args.id} LIMIT 1",
+    "SELECT id FROM orders, (SELECT count(*) FROM refunds) AS counted WHERE id = ${args.id}",
+    "SELECT id FROM orders WHERE id = ${args.id}; -- the order",
+];
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+async fn a_row_is_locked_beside_what_cannot_be() {
+    for order in BESIDE {
+        let facts = LOCKED_FIRST.replace("SELECT id FROM orders WHERE id = ${args.id}", order);
+        is_paid_by_the_application_alone(&facts, false).await;
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn check_and_inspect_say_which_rows_are_locked() {
+    let project = project(SCHEMA, &format!("{MANIFEST}{LOCKED_FIRST}"));
+    let locks = |order: &str| {
+        let manifest = project.read("proviso.toml");
+        project.edit("proviso.toml", "SELECT id FROM orders WHERE id = ${args.id}", order);
+        let [checked, reach] =
+            ["check", "inspect"].map(|command| project.cli(&[command, "--json"]).exits(0).json());
+        assert_eq!(checked["locks"]["refund"], reach["actions"][0]["locks"]);
+        project.write("proviso.toml", manifest);
+        let fact = &checked["locks"]["refund"][0];
+        json!([
+            fact["locked"],
+            fact["unlocked"],
+            checked["warnings"].to_string().contains("no fact of `refund` locks a row")
+        ])
+    };
+    assert_eq!(locks(BESIDE[0]), json!([["orders"], ["sizes"], false]));
+    assert_eq!(locks(BESIDE[1]), json!([["orders"], ["refunds"], false]));
+    assert_eq!(
+        locks("SELECT id, rank() OVER () FROM orders WHERE id = ${args.id}"),
+        json!([[], ["orders"], true])
+    );
+    project.cli(&["check"]).exits(0).says("refund locks, for fact order: its rows of orders");
+    project.cli(&["inspect"]).exits(0).says("fact earlier: NO row of refunds");
+
+    // It is the gate's role that counts, and not the one that reads.
+    project.execute(
+        "DROP ROLE IF EXISTS looker; CREATE ROLE looker LOGIN IN ROLE pg_read_all_data;
+         DROP ROLE IF EXISTS locker; CREATE ROLE locker LOGIN IN ROLE pg_read_all_data, pg_write_all_data",
+    );
+    let [looker, locker] =
+        ["looker@", "locker@"].map(|role| url(&project).replace("postgres@", role));
+    project.edit("proviso.toml", url(&project), &format!("{locker}', read_url = '{looker}"));
+    let plain = BESIDE[3];
+    assert_eq!(locks(plain), json!([["orders"], [], false]));
+    project.execute("ALTER TABLE orders ENABLE ROW LEVEL SECURITY");
+    assert_eq!(locks(plain), json!([[], ["orders"], true]));
 }

@@ -4,8 +4,10 @@ mod application_locks;
 mod batches;
 mod connections;
 mod isolation;
+mod libpq;
 #[cfg(feature = "server")]
 mod nodes;
+mod oracle;
 #[cfg(feature = "server")]
 mod pool;
 mod pooler;

@@ -4,7 +4,7 @@ use proviso::{Host, Outcome, Reach, Request};
 use serde_json::json;
 
 use super::project;
-use crate::support::{Project, line};
+use crate::support::{Project, has, line};
 
 const SCHEMA: &str = "
     CREATE TABLE accounts (account text PRIMARY KEY);
@@ -95,17 +95,80 @@ async fn a_trigger_added_after_load_cannot_break_a_seal() {
     assert_eq!(act().await.outcome, Outcome::Applied);
     project
         .execute("CREATE TRIGGER late AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION book()");
-    assert_eq!(
-        act().await.reason.unwrap(),
-        "effect 1: it would write `other_postings`, which is sealed"
-    );
+    has(&json!(act().await.reason), "is sealed, but action `act` can write `other_postings`");
     project.execute(
         "DROP TRIGGER late ON notes;
          CREATE CONSTRAINT TRIGGER later AFTER INSERT ON notes INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION book()",
     );
-    assert!(act().await.reason.unwrap().ends_with("which is sealed"));
+    has(&json!(act().await.reason), "is sealed");
     assert_eq!(
         project.rows("SELECT (SELECT count(*) FROM notes), count(*) FROM postings"),
         json!([[1, 0]])
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+async fn a_running_host_takes_on_a_new_partition_and_no_new_table() {
+    let project = project(
+        SCHEMA,
+        r#"actions.act.effects = [{ sql = "INSERT INTO postings (account) VALUES ('x')" }]"#,
+    );
+    let host = Host::open(project.path("proviso.toml")).await.unwrap();
+    let act = async || {
+        host.apply(Request::default(), &line("act", json!({}))).await.unwrap().proposals.remove(0)
+    };
+    project.execute("CREATE TABLE x_postings PARTITION OF postings FOR VALUES IN ('x')");
+    assert_eq!(act().await.outcome, Outcome::Applied);
+    project.execute(
+        "CREATE FUNCTION copy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO notes VALUES ('x'); RETURN NEW; END $$;
+         CREATE TRIGGER copy AFTER INSERT ON x_postings FOR EACH ROW EXECUTE FUNCTION copy()",
+    );
+    has(&json!(act().await.reason), "`act` could now read `notes`");
+    assert_eq!(
+        project.rows("SELECT (SELECT count(*) FROM notes), count(*) FROM postings"),
+        json!([[0, 1]])
+    );
+}
+
+/// No reading of a body can see through a name that is spelt in escapes.
+const DISGUISED: &str = r#"
+    CREATE TABLE secrets (n int);
+    CREATE TABLE notes (n int);
+    CREATE TABLE later (n int);
+    INSERT INTO secrets VALUES (7);
+    CREATE FUNCTION peek() RETURNS int LANGUAGE sql AS 'SELECT min(n) FROM U&"s\0065crets"';
+    CREATE FUNCTION poke() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DELETE FROM U&"s\0065crets"; RETURN NEW; END $$;
+    CREATE FUNCTION forge() RETURNS int LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DELETE FROM proviso_' || 'holds'; RETURN 1; END $$;
+    CREATE TRIGGER poke AFTER UPDATE ON notes EXECUTE FUNCTION poke();
+    CREATE CONSTRAINT TRIGGER poke AFTER INSERT ON later INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION poke();"#;
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn what_inspect_does_not_list_is_undone_even_if_the_action_may_touch_it_elsewhere() {
+    let project = project(
+        DISGUISED,
+        r#"queries.peek.one = "SELECT peek() AS n"
+        actions.poke.effects = [{ sql = "INSERT INTO secrets VALUES (8)" }, { sql = "UPDATE notes SET n = 1" }]
+        actions.defer.effects = [{ sql = "INSERT INTO later VALUES (1)" }]
+        actions.forge.effects = [{ sql = "INSERT INTO notes VALUES (forge())" }]
+        [actions.look]
+        facts.open.one = "SELECT min(n) AS n FROM secrets"
+        facts.hidden.one = "SELECT peek() AS n WHERE ${open.n} > 0"
+        checks = [{ id = "SEVEN", require = "hidden.n == 7" }]"#,
+    );
+    let before = project.state();
+    project
+        .cli(&["query", "peek"])
+        .exits(2)
+        .says("it would read `secrets`, which `proviso inspect` does not list");
+    for (action, why) in [
+        ("look", "it would read `secrets`"),
+        ("poke", "effect 2: it would write `secrets`"),
+        ("defer", "it would write `secrets`"),
+        ("forge", "`proviso_holds`, which is Proviso's own table"),
+    ] {
+        has(&project.propose(action, json!({}))["reason"], why);
+    }
+    assert_eq!(project.state(), before);
 }

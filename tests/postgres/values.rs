@@ -163,3 +163,66 @@ fn a_number_is_not_rounded_wherever_it_stands_in_its_value() {
     assert_eq!(asked.propose("go", json!({"v": "1.005"}))["outcome"], "applied");
     assert_eq!(project.rows("SELECT id, n FROM t"), json!([["a", 3.02]]));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn numbers_are_not_rounded_by_merge_a_function_or_a_real() {
+    let project = project(
+        "CREATE TABLE pay (id int PRIMARY KEY, amount numeric(10, 2), rough real);
+         CREATE TABLE wide (amount numeric(65, 30));
+         CREATE FUNCTION book(numeric) RETURNS int LANGUAGE sql AS 'INSERT INTO pay VALUES (9, $1) RETURNING 1';
+         CREATE TABLE log (n int);",
+        r#"queries.wide.one = "SELECT amount FROM wide"
+        [actions]
+        merge = { args.x = "decimal", effects = [{ sql = "MERGE INTO pay USING (SELECT 1 AS id) s ON pay.id = s.id WHEN NOT MATCHED THEN INSERT (id, amount) VALUES (s.id, ${args.x})" }] }
+        call = { args.x = "decimal", effects = [{ sql = "INSERT INTO log VALUES (book(${args.x}))" }] }
+        real = { args.x = "decimal", effects = [{ sql = "INSERT INTO pay (id, rough) VALUES (2, ${args.x})" }] }
+        wide = { args.x = "decimal", effects = [{ sql = "INSERT INTO wide VALUES (${args.x})" }] }"#,
+    );
+    for (action, rounded, exact) in
+        [("merge", "1.005", "1.01"), ("call", "1.005", "1.01"), ("real", "1234567.89", "1.25")]
+    {
+        assert_eq!(project.propose(action, json!({"x": rounded}))["outcome"], "failed", "{action}");
+        assert_eq!(project.propose(action, json!({"x": exact}))["outcome"], "applied", "{action}");
+    }
+    assert_eq!(project.propose("wide", json!({"x": "123456789.5"}))["outcome"], "applied");
+    project.cli(&["query", "wide"]).exits(0).says("123456789.5");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn a_timestamp_is_in_the_zone_that_the_manifest_names() {
+    let project = project(
+        "CREATE TABLE events (id int, at timestamp, made timestamp DEFAULT now(), until timestamptz DEFAULT 'infinity', last date DEFAULT '9999-12-31');
+         DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET TimeZone = %L', current_database(), 'Asia/Tokyo'); END $$;",
+        r#"queries.event.one = "SELECT at, until, last FROM events WHERE at = ${now} AND until > ${now}"
+        actions.note.effects = [{ sql = "INSERT INTO events (id, at) VALUES (1, ${now})" }]"#,
+    );
+    project.cli(&["check"]).exits(0).says("warning").says("database.time_zone = \"Asia/Tokyo\"");
+    project.edit("proviso.toml", "format = 1", "format = 2");
+    project.cli(&["check"]).exits(2).says("the server's zone is Asia/Tokyo");
+    project.edit("proviso.toml", "'schema.sql'", "'schema.sql', time_zone = 'Asia/Tokyo'");
+    let now = ["--now", "2031-06-10T15:00:00Z"];
+    assert_eq!(
+        project.apply_with(&[&crate::support::line("note", json!({}))], &now)[0]["outcome"],
+        "applied"
+    );
+    let stored = "SELECT at::text, localtimestamp - made BETWEEN '0' AND '1 hour' FROM events";
+    assert_eq!(project.rows(stored), json!([["2031-06-11 00:00:00", 1]]));
+    let event = project.cli(&["query", "event", "--json", now[0], now[1]]).exits(0).json();
+    assert_eq!([&event["result"]["at"], &event["result"]["last"]], [now[1], "9999-12-31"]);
+    assert!(event["result"]["until"].as_str().unwrap().starts_with("9999-12-31T"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+fn every_table_of_provisos_can_be_published() {
+    let project = project(
+        "CREATE TABLE notes (id int PRIMARY KEY); CREATE PUBLICATION everything FOR ALL TABLES;",
+        r#"actions.note = { once_per = "1", budgets = [{ id = "ONE", max = 1, window = "1h" }], effects = [{ sql = "INSERT INTO notes VALUES (1)" }] }"#,
+    );
+    assert_eq!(project.propose("note", json!({}))["outcome"], "applied");
+    let keyless = "SELECT relname FROM pg_class WHERE relname ~ '^proviso_' AND relkind = 'r' AND relreplident = 'd'
+                   AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)";
+    assert_eq!(project.rows(keyless), json!([]));
+}

@@ -175,7 +175,7 @@ async fn a_trigger_that_is_added_after_the_load_cannot_break_the_seal() {
         .unwrap();
     let proposal = act().await;
     assert_eq!(proposal.outcome, Outcome::Failed);
-    assert!(proposal.reason.unwrap().contains("`postings`, which is sealed"));
+    assert!(proposal.reason.unwrap().contains("is sealed, but action `act` can write `postings`"));
     assert_eq!(project.state(), before);
     host.close().await.unwrap();
 }

@@ -22,6 +22,7 @@ const ON_BOTH: &[&str] = &[
     "holds::",
     "keys::",
     "ledger::",
+    "migrations::",
     "model::sessions::",
     "neighbours::",
     "races::",

@@ -8,7 +8,7 @@ use proviso_policy::reach::{self, ImportClass};
 use proviso_sandbox::Binary;
 use serde::Serialize;
 
-use crate::project::{Project, blocking, read_binary};
+use crate::project::{Project, blocking, inspect_binary};
 use crate::{Builder, Error, Host, files};
 
 /// What an agent can read, propose and at worst spend.
@@ -46,7 +46,7 @@ impl Reach {
     /// The imports of a component, with no manifest.
     pub fn of_component(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
-        blocking(move || Ok(Self::new(Some(&read_binary(&path)?), None)))
+        blocking(move || Ok(Self::new(Some(&inspect_binary(&path)?), None)))
     }
 
     /// The component's imports, by name.
@@ -90,7 +90,7 @@ impl Builder {
         Project::with_blocking(self.0, |project| {
             let (location, agent) = (project.readable()?, project.agent());
             let policy = project.check(location)?.current();
-            let binary = agent.path.is_some().then(|| agent.binary()).transpose()?;
+            let binary = agent.path.is_some().then(|| agent.inspected()).transpose()?;
             Ok(Reach::new(binary.as_ref(), Some(&policy)))
         })
     }

@@ -1,5 +1,8 @@
 //! The commands that try a manifest out and change nothing: `check` and `test`.
 
+use std::collections::BTreeMap;
+
+use proviso_policy::reach::RowLocks;
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, Output, PLAIN, counted};
@@ -18,6 +21,15 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
     guests.load_reviewers().await?;
     let agent = guests.agent;
     let mut warnings: Vec<_> = policy.warnings.iter().map(|warning| warning.as_warning()).collect();
+    let locks = policy.actions.iter().map(|(name, action)| (&**name, RowLocks::of(action)));
+    let locks: BTreeMap<_, _> = locks.filter(|(_, locks)| !locks.is_empty()).collect();
+    let is_unguarded = |locks: &[RowLocks]| locks.iter().all(|fact| fact.locked.is_empty());
+    warnings.extend(locks.iter().filter(|(_, locks)| is_unguarded(locks)).map(|(action, _)| {
+        format!(
+            "warning: no fact of `{action}` locks a row, so the application may change what its checks have read before it commits: \
+             add a fact that selects the row which the application locks or updates"
+        )
+    }));
     let component = match &agent.path {
         Some(_) if agent.exists() || agent_was_named => Some(agent.sandbox().await?.sha256.clone()),
         Some(path) => {
@@ -35,8 +47,11 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
         (names(&policy.queries), names(&policy.reports), names(&policy.actions));
     output.object(&json!({
         "ok": true, "policy": policy.hash, "component": component,
-        "queries": queries, "reports": reports, "actions": actions, "warnings": warnings,
+        "queries": queries, "reports": reports, "actions": actions, "locks": locks, "warnings": warnings,
     }));
+    for (action, locks) in &locks {
+        locks.iter().for_each(|fact| output.text(&format!("{action} locks, for {fact}")));
+    }
     let rules = policy
         .actions
         .values()

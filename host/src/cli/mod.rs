@@ -30,6 +30,7 @@ type Finished = anyhow::Result<bool>;
 
 /// Runs the command line, and gives the exit status.
 pub fn main() -> ExitCode {
+    crate::isolate_compiler();
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         let json = error.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
         let message = error.render().to_string();

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proviso_policy::Settings;
-use proviso_sandbox::{Binary, Limits, Sandbox, World};
+use proviso_sandbox::{Binary, CompileLimits, Limits, Sandbox, World};
 use tokio::sync::OnceCell;
 
 use super::thread::off_runtime;
@@ -39,6 +39,7 @@ impl Component {
             log: limits.log,
             message: limits.message,
             concurrency: limits.concurrency,
+            compile: CompileLimits { time: limits.compile_time, memory: limits.compile_memory },
         };
         Self { path, pin, world, wasi: settings.agent.wasi, limits, sandbox: OnceCell::new() }
     }
@@ -60,6 +61,11 @@ impl Component {
             sandbox.map(Arc::new).map_err(|why| agent.refusal(&why))
         };
         self.sandbox.get_or_try_init(|| off_runtime(load)).await.cloned()
+    }
+
+    /// As [`Self::binary`], with any reason that loading it would find to refuse it.
+    pub fn inspected(&self) -> Result<Binary, Error> {
+        Ok(inspected(self.binary()?, &[self.world], self.wasi, self.limits.compile))
     }
 
     pub fn binary(&self) -> Result<Binary, Error> {
@@ -84,6 +90,23 @@ impl Component {
     }
 }
 
+/// A component that no manifest names may be of either world.
+pub(crate) fn inspect_binary(path: &Path) -> Result<Binary, Error> {
+    Ok(inspected(
+        read_binary(path)?,
+        &[World::Agent, World::Reviewer],
+        true,
+        CompileLimits::BY_SIZE,
+    ))
+}
+
+fn inspected(mut binary: Binary, worlds: &[World], wasi: bool, limits: CompileLimits) -> Binary {
+    if let Some(why) = Sandbox::refusal(&binary, worlds, wasi, limits) {
+        binary.unbounded = Some(one_line(&why));
+    }
+    binary
+}
+
 pub(crate) fn read_binary(path: &Path) -> Result<Binary, Error> {
     let bytes = match path == BUILTIN_CHAT {
         true => include_bytes!("../../builtin/chat.wasm").to_vec(),
@@ -95,14 +118,11 @@ pub(crate) fn read_binary(path: &Path) -> Result<Binary, Error> {
     Binary::read(bytes).map_err(|why| refusal(path, &why))
 }
 
-/// In one line, whatever the engine had to say.
 fn refusal(path: &Path, why: &str) -> Error {
-    Error::new(
-        ErrorKind::Agent,
-        format!(
-            "cannot use {}: {}",
-            path.display(),
-            why.split_whitespace().collect::<Vec<_>>().join(" ")
-        ),
-    )
+    Error::new(ErrorKind::Agent, format!("cannot use {}: {}", path.display(), one_line(why)))
+}
+
+/// Whatever the engine had to say.
+fn one_line(why: &str) -> String {
+    why.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -13,7 +13,7 @@ use proviso_policy::{Manifest, ModelSource, Policy, Settings, Shapes};
 use proviso_sandbox::World;
 use proviso_store::{Database, LivePolicy, Location, Progress, Reader, damaged};
 
-pub(crate) use self::component::{BUILTIN_CHAT, Component, read_binary};
+pub(crate) use self::component::{BUILTIN_CHAT, Component, inspect_binary};
 pub(crate) use self::thread::{blocking, off_runtime};
 use crate::model::Model;
 use crate::{Error, ErrorKind, files};

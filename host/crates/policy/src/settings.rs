@@ -97,6 +97,9 @@ pub struct Limits {
     pub lock_time: Duration,
     pub steps: u64,
     pub concurrency: usize,
+    /// With none, they grow with the component.
+    pub compile_time: Option<Duration>,
+    pub compile_memory: Option<usize>,
 }
 
 impl Default for Limits {
@@ -113,6 +116,8 @@ impl Default for Limits {
             sql_time: Duration::from_secs(5),
             lock_time: Duration::from_secs(10),
             steps: 5_000_000,
+            compile_time: None,
+            compile_memory: None,
             concurrency: 64,
         }
     }

@@ -1,54 +1,96 @@
 //! Keeping compiled components between processes. The cache only ever saves time: if anything
 //! about it is wrong, the component is compiled afresh.
 
-use std::any::Any;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::time::SystemTime;
 
-use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::Binary;
+use super::engine::Shared;
+use super::{Binary, CompileLimits, compiler};
 
-/// It is given a component's size, and what it returns is dropped when the compile ends.
-type Watcher = fn(usize) -> Box<dyn Any>;
+/// Beyond this, the files that were used longest ago go. An interpreter is some 50 MiB.
+const MAX_BYTES: u64 = 2 << 30;
 
-static WATCHER: OnceLock<Watcher> = OnceLock::new();
-
-/// Lets the command line show progress. An interpreter takes seconds to compile.
-pub fn while_compiling(watcher: Watcher) {
-    let _ = WATCHER.set(watcher);
-}
-
-pub(super) fn compile(engine: &Engine, binary: &Binary) -> wasmtime::Result<Component> {
-    let Some(folder) = folder() else { return afresh(engine, binary) };
+pub(super) fn compile(
+    shared: &Shared,
+    binary: &Binary,
+    limits: CompileLimits,
+) -> wasmtime::Result<Component> {
     let mut settings = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut settings);
-    let path = folder.join(format!("{}-{:016x}.cwasm", binary.sha256, settings.finish()));
-
+    shared.engine.precompile_compatibility_hash().hash(&mut settings);
+    let name = format!("{}-{:016x}.code", binary.sha256, settings.finish());
+    let path = folder().map(|folder| folder.join(name));
+    if let Some(component) = path.as_deref().and_then(|path| load(shared, path)) {
+        return Ok(component);
+    }
+    let code = compiler::compile(shared, &binary.component, limits)?;
+    // From a file, only the pages that are used take memory.
+    if let Some(component) =
+        path.filter(|path| store(&code, path).is_ok()).and_then(|path| load(shared, &path))
+    {
+        return Ok(component);
+    }
     #[expect(unsafe_code)]
-    // SAFETY: the file is loaded as native code. Only this user can write to its folder, and
-    // `store` puts nothing there but the whole output of `serialize`, which is never modified.
-    let cached = unsafe { Component::deserialize_file(engine, &path) };
-    cached.or_else(|_| {
-        let component = afresh(engine, binary)?;
-        let _ = store(&component, &folder, &path);
-        Ok(component)
-    })
+    // SAFETY: the bytes are the whole output of wasmtime, in this program.
+    unsafe {
+        Component::deserialize(&shared.engine, code)
+    }
 }
 
-fn afresh(engine: &Engine, binary: &Binary) -> wasmtime::Result<Component> {
-    let _watching = WATCHER.get().map(|watcher| watcher(binary.component.len()));
-    Component::new(engine, &binary.component)
+fn load(shared: &Shared, path: &Path) -> Option<Component> {
+    is_whole(path).ok().filter(|is_whole| *is_whole)?;
+    #[expect(unsafe_code)]
+    // SAFETY: the file is loaded as native code. Only this user can write to its folder, and its
+    // checksum shows that it is still what `store` was given.
+    unsafe { Component::deserialize_file(&shared.engine, path) }.ok()
 }
 
-fn store(component: &Component, folder: &Path, path: &Path) -> wasmtime::Result<()> {
+/// A file is the machine code, and then its CRC-32. Asking counts as using it.
+fn is_whole(path: &Path) -> io::Result<bool> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len().saturating_sub(4);
+    let (mut code, mut sum) =
+        (BufReader::with_capacity(1 << 16, &file).take(length), crc32fast::Hasher::new());
+    while let part @ [_, ..] = code.fill_buf()? {
+        let read = part.len();
+        sum.update(part);
+        code.consume(read);
+    }
+    let mut stored = [0; 4];
+    code.into_inner().read_exact(&mut stored)?;
+    let _ = file.set_modified(SystemTime::now());
+    Ok(stored == sum.finalize().to_le_bytes())
+}
+
+fn store(code: &[u8], path: &Path) -> io::Result<()> {
+    let Some(folder) = path.parent() else { return Ok(()) };
+    make_room(folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&component.serialize()?)?;
-    file.as_file().sync_all()?;
+    file.write_all(code)?;
+    file.write_all(&crc32fast::hash(code).to_le_bytes())?;
     file.persist(path)?;
+    Ok(())
+}
+
+/// A process that has a file mapped keeps it.
+fn make_room(folder: &Path, most: u64) -> io::Result<()> {
+    let about = |entry: io::Result<std::fs::DirEntry>| {
+        let (path, found) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?))).ok()?;
+        Some((found.modified().ok()?, found.len(), path))
+    };
+    let mut files = Vec::from_iter(folder.read_dir()?.filter_map(about));
+    files.sort();
+    let mut kept = 0;
+    for (_, length, path) in files.into_iter().rev() {
+        kept += length;
+        if kept > most {
+            let _ = std::fs::remove_file(path);
+        }
+    }
     Ok(())
 }
 

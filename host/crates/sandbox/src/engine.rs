@@ -36,11 +36,7 @@ impl Shared {
         let (engine, pool) = match Engine::new(config().allocation_strategy(pooling)) {
             Ok(engine) => (engine, Some(Pool::new())),
             // The pool reserves much address space. Where that is capped, each run maps its own.
-            Err(_) => {
-                let mut config = config();
-                config.memory_reservation(0).memory_reservation_for_growth(16 << 20);
-                (Engine::new(&config)?, None)
-            }
+            Err(_) => (Engine::new(&cramped())?, None),
         };
         let shared = Arc::new(Self { engine, pool, overflow: OnceLock::new() });
 
@@ -71,13 +67,23 @@ impl Shared {
     }
 }
 
-/// No agent's limits are in here. They are set on each run's store.
-fn config() -> Config {
-    let mut config = Config::new();
-    let unwanted =
-        WasmFeatures::GC | WasmFeatures::THREADS | WasmFeatures::MEMORY64 | WasmFeatures::CM_ASYNC;
+pub(super) const UNWANTED: WasmFeatures = WasmFeatures::GC
+    .union(WasmFeatures::THREADS)
+    .union(WasmFeatures::MEMORY64)
+    .union(WasmFeatures::CM_ASYNC);
+
+/// Reserves no more address space than a guest uses.
+pub(super) fn cramped() -> Config {
+    let mut config = config();
+    config.memory_reservation(0).memory_reservation_for_growth(16 << 20);
     config
-        .wasm_features(unwanted, false)
+}
+
+/// No agent's limits are in here. They are set on each run's store.
+pub(super) fn config() -> Config {
+    let mut config = Config::new();
+    config
+        .wasm_features(UNWANTED, false)
         .consume_fuel(true)
         .epoch_interruption(true)
         .cranelift_nan_canonicalization(true)

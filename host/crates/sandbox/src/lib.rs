@@ -8,6 +8,7 @@
 mod allowlist;
 mod binary;
 mod cache;
+mod compiler;
 mod engine;
 mod imports;
 mod limiter;
@@ -22,10 +23,11 @@ use jiff::Timestamp;
 use proviso_policy::reach::ImportClass;
 use proviso_policy::value::clip;
 use tokio::sync::Semaphore;
+use wasmparser::{Validator, WasmFeatures};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 pub use self::binary::Binary;
-pub use self::cache::while_compiling;
+pub use self::compiler::{CompileLimits, isolate_compiler, while_compiling};
 use self::imports::State;
 pub use self::imports::{Answer, Imports, Read, Stopped};
 use self::limiter::Exceeded;
@@ -40,6 +42,7 @@ pub struct Limits {
     pub log: usize,
     pub message: usize,
     pub concurrency: usize,
+    pub compile: CompileLimits,
 }
 
 /// Which world of the WIT a component is of.
@@ -74,17 +77,54 @@ pub struct Sandbox {
     pub sha256: String,
 }
 
+fn vetted(
+    binary: &Binary,
+    world: World,
+    wasi: bool,
+    limits: CompileLimits,
+) -> Result<Program, String> {
+    binary.admit(wasi)?;
+    let proposes =
+        binary.imports.iter().any(|import| import.class(wasi) == Ok(ImportClass::Propose));
+    if proposes && world == World::Reviewer {
+        return Err("it imports proviso:agent/gate, and a reviewer may not propose".to_owned());
+    }
+    Program::load(binary, world, limits)
+}
+
 impl Sandbox {
+    /// Why a component whose imports are allowed would be refused in each of `worlds`. It is compiled
+    /// only where that is under limits, and otherwise just validated. Blocks.
+    pub fn refusal(
+        binary: &Binary,
+        worlds: &[World],
+        wasi: bool,
+        limits: CompileLimits,
+    ) -> Option<String> {
+        binary.admit(wasi).ok()?;
+        if !compiler::is_isolated() {
+            let mut validator =
+                Validator::new_with_features(WasmFeatures::default() - engine::UNWANTED);
+            return validator
+                .validate_all(&binary.component)
+                .err()
+                .map(|error| format!("{}: {error}", program::UNCOMPILED));
+        }
+        let mut first = None;
+        for world in worlds {
+            let why = vetted(binary, *world, wasi, limits).err()?;
+            if why.starts_with(program::UNCOMPILED) {
+                return Some(why);
+            }
+            first = first.or(Some(why));
+        }
+        first
+    }
+
     /// Blocks while it compiles. The error is a sentence about the component.
     pub fn load(binary: &Binary, world: World, wasi: bool, limits: Limits) -> Result<Self, String> {
-        binary.admit(wasi)?;
-        let proposes =
-            binary.imports.iter().any(|import| import.class(wasi) == Ok(ImportClass::Propose));
-        if proposes && world == World::Reviewer {
-            return Err("it imports proviso:agent/gate, and a reviewer may not propose".to_owned());
-        }
         Ok(Self {
-            program: Program::load(binary, world)?,
+            program: vetted(binary, world, wasi, limits.compile)?,
             limits,
             turns: Semaphore::new(limits.concurrency),
             sha256: binary.sha256.clone(),

@@ -9,7 +9,9 @@ use super::binary::Import;
 use super::engine::Shared;
 use super::imports::{Agent, State};
 use super::pool::{Place, Share};
-use super::{Binary, World, cache, wasi};
+use super::{Binary, CompileLimits, World, cache, wasi};
+
+pub(super) const UNCOMPILED: &str = "it cannot be compiled";
 
 pub(super) struct Program {
     linked: Linked,
@@ -29,15 +31,15 @@ pub(super) struct Linked {
 
 impl Program {
     /// Blocks while it compiles. The error is a sentence about the component.
-    pub fn load(binary: &Binary, world: World) -> Result<Self, String> {
+    pub fn load(binary: &Binary, world: World, limits: CompileLimits) -> Result<Self, String> {
         let (name, export) = match world {
             World::Agent => ("agent", "run"),
             World::Reviewer => ("reviewer", "review"),
         };
         let shared =
             Shared::get().map_err(|error| format!("the Wasm engine did not start: {error:#}"))?;
-        let component = cache::compile(&shared.engine, binary)
-            .map_err(|error| format!("it cannot be compiled: {error:#}"))?;
+        let component = cache::compile(&shared, binary, limits)
+            .map_err(|error| format!("{UNCOMPILED}: {error:#}"))?;
         let linked = link(&component, &binary.imports, export).map_err(|error| {
             format!("it does not fit the world proviso:agent/{name}: {error:#}")
         })?;

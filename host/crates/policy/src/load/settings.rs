@@ -126,6 +126,8 @@ fn limits(node: &Node) -> Result<Limits> {
         "lock_time",
         "steps",
         "concurrency",
+        "compile_time",
+        "compile_memory",
     ])?;
     let default = Limits::default();
     let concurrency = |node: &Node| {
@@ -147,5 +149,7 @@ fn limits(node: &Node) -> Result<Limits> {
         lock_time: node.read("lock_time", Node::duration)?.unwrap_or(default.lock_time),
         steps: node.read("steps", Node::count)?.unwrap_or(default.steps),
         concurrency: node.read("concurrency", concurrency)?.unwrap_or(default.concurrency),
+        compile_time: node.read("compile_time", Node::duration)?,
+        compile_memory: node.read("compile_memory", Node::size)?,
     })
 }

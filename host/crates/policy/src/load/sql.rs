@@ -54,7 +54,12 @@ impl Names<'_, '_> {
             described.doubt.take().map(|doubt| diagnostic(node, text, doubt)),
             self.loader.format,
         ) {
-            (Some(doubt), Format::One) => self.loader.warnings.push(doubt),
+            (Some(doubt), Format::One) => {
+                let warnings = &mut self.loader.warnings;
+                if warnings.iter().all(|earlier| earlier.message() != doubt.message()) {
+                    warnings.push(doubt);
+                }
+            }
             (Some(doubt), Format::Two) => return Err(doubt),
             (None, _) => {}
         }
@@ -63,7 +68,7 @@ impl Names<'_, '_> {
         // One that cannot be parsed has no filter and no targets that are known.
         let tree = described.dialect.parse(text).ok();
         if draft.purpose == Purpose::Effect {
-            written::aim(&mut params, tree.as_ref(), &described).map_err(
+            written::aim(&mut params, tree.as_ref(), &described, self.loader.format).map_err(
                 |(param, why, help)| node.problem(Problem::new(&holes[param], why).help(help)),
             )?;
         }

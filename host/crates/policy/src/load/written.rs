@@ -2,6 +2,7 @@
 
 use sqlparser::ast::Statement;
 
+use super::format::Format;
 use crate::Param;
 use crate::sql::Dialect;
 use crate::sql::targets::{self, Target, Targets};
@@ -12,6 +13,7 @@ pub(super) fn aim(
     params: &mut [Param],
     tree: Option<&Statement>,
     described: &Described,
+    format: Format,
 ) -> Result<(), (usize, String, &'static str)> {
     let Targets { known, unknown } = match tree {
         Some(tree) => targets::of(tree, &described.tables),
@@ -26,17 +28,18 @@ pub(super) fn aim(
             param.target = Some(column.clone());
         }
     }
-    let widest = widest_written(described).filter(|_| rounds);
+    let strictest = unseen_target(described, format).filter(|_| rounds);
     for (at, param) in params.iter_mut().enumerate() {
-        if unknown.contains(&at) && param.expr.ty.contains(&Type::Decimal) && widest.is_some() {
-            param.target = widest.cloned();
+        if unknown.contains(&at) && param.expr.ty.contains(&Type::Decimal) && strictest.is_some() {
+            param.target = strictest.cloned();
         }
     }
     Ok(())
 }
 
-/// A number that this has no room for is rounded, wherever it lands.
-fn widest_written(described: &Described) -> Option<&Column> {
+/// For a number that may land in any column that is written. It has to fit them all, or in format 1
+/// one of them.
+fn unseen_target(described: &Described, format: Format) -> Option<&Column> {
     let written = described
         .footprint
         .writes
@@ -48,7 +51,11 @@ fn widest_written(described: &Described) -> Option<&Column> {
         }
         _ => None,
     });
-    scales.max_by_key(|(scale, _)| *scale).map(|(_, column)| column)
+    let chosen = match format {
+        Format::One => scales.max_by_key(|(scale, _)| *scale),
+        Format::Two => scales.min_by_key(|(scale, _)| *scale),
+    };
+    chosen.map(|(_, column)| column)
 }
 
 fn has_decimal(ty: &Type) -> bool {

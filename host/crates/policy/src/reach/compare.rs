@@ -83,6 +83,8 @@ fn declaration(path: &[&str]) -> Kind {
 
 impl Reach {
     pub fn compare(&self, lock: &str) -> Result<Vec<String>, String> {
+        // The first release had other words for it.
+        let lock = lock.replace("(whatever a virtual table reads)", super::ANY_TABLE);
         let lock: Table = lock.parse().map_err(|error: toml::de::Error| {
             format!("it is not a lock file: {}", error.message())
         })?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::ANY_TABLE;
 use crate::{Action, Expr, Form, Policy, Source, Sql, Syntax};
 
 #[derive(Debug, Serialize)]
@@ -24,22 +25,40 @@ pub(super) struct Influence {
 type Columns = BTreeMap<String, BTreeSet<String>>;
 
 pub(super) fn all(policy: &Policy) -> Vec<Influence> {
+    let mut checks = Vec::new();
+    // The checks that read each table, by their place in `checks`.
+    let mut readers = BTreeMap::<String, Vec<usize>>::new();
+    for (name, action) in policy.menu() {
+        for (check, exprs) in deciders(action) {
+            let (reads, opaque) = read(action, &exprs);
+            for table in reads.keys().cloned().chain(opaque.then(|| ANY_TABLE.to_owned())) {
+                readers.entry(table).or_default().push(checks.len());
+            }
+            checks.push((name, check, reads));
+        }
+    }
     let mut found = Vec::new();
     for (writer, writes) in policy.menu().map(|(name, action)| (name, written(action))) {
-        for (name, action) in policy.menu() {
-            for (check, exprs) in deciders(action) {
-                let (reads, opaque) = read(action, &exprs);
-                let shared =
-                    writes.iter().filter(|(table, _)| opaque || reads.contains_key(*table));
-                found.extend(shared.map(|(table, set)| Influence {
-                    writer: writer.to_string(),
-                    table: table.clone(),
-                    action: name.to_string(),
-                    check: check.clone(),
-                    columns: reads.get(table).map(|named| named & set).unwrap_or_default(),
-                }));
-            }
+        let mut meetings = BTreeSet::new();
+        for table in writes.keys() {
+            let lists = match table == ANY_TABLE {
+                true => Vec::from_iter(readers.values()),
+                false => {
+                    [table, ANY_TABLE].into_iter().filter_map(|table| readers.get(table)).collect()
+                }
+            };
+            meetings.extend(lists.into_iter().flatten().map(|at| (*at, table)));
         }
+        found.extend(meetings.into_iter().map(|(at, table)| {
+            let (action, check, reads) = &checks[at];
+            Influence {
+                writer: writer.to_string(),
+                table: table.clone(),
+                action: action.to_string(),
+                check: check.clone(),
+                columns: reads.get(table).map(|named| named & &writes[table]).unwrap_or_default(),
+            }
+        }));
     }
     found
 }
@@ -92,7 +111,7 @@ fn read(action: &Action, exprs: &[&Expr]) -> (Columns, bool) {
 
 /// Among these are the columns that decide which rows a SELECT gives.
 fn words_after_from(sql: &Sql) -> BTreeSet<String> {
-    let text = sql.statement.text.to_lowercase();
+    let text = sql.canonical.to_lowercase();
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
     words.skip_while(|word| *word != "from").map(str::to_owned).collect()
 }

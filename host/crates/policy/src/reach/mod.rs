@@ -7,6 +7,7 @@ mod exits;
 mod influence;
 mod lock;
 mod mermaid;
+mod row_locks;
 mod text;
 mod worst_case;
 
@@ -17,8 +18,12 @@ use serde::Serialize;
 pub use self::component::{Component, Import, ImportClass};
 use self::exits::Exit;
 use self::influence::Influence;
+pub use self::row_locks::RowLocks;
 use self::worst_case::WorstCase;
+use crate::value::Footprint;
 use crate::{Action, Policy, Query, Rules, Sql, Window};
+
+const ANY_TABLE: &str = Footprint::ANY_TABLE;
 
 /// What an agent can read, propose and at worst spend.
 #[derive(Debug, Serialize)]
@@ -76,6 +81,8 @@ struct ActionReach {
     checks: Vec<String>,
     /// Each table, and what leads to it if no effect names it.
     writes: BTreeMap<String, Option<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    locks: Vec<RowLocks>,
     /// Those that its effects call.
     services: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -225,6 +232,7 @@ impl ActionReach {
             shared: once.into_iter().chain(budgets.map(|budget| budget.id.to_string())).collect(),
             checks: reports.chain([&action.rules]).flat_map(check_ids).collect(),
             writes: writes.map(|(table, touch)| (table.clone(), touch.via.clone())).collect(),
+            locks: RowLocks::of(action),
             services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),
             once_per: action.once_per.as_ref().map(|key| key.syntax.to_string()),
             hold_if: action.hold_if.as_ref().map(|test| test.syntax.to_string()),
@@ -235,7 +243,7 @@ impl ActionReach {
 }
 
 fn tables_read(sql: &Sql) -> impl Iterator<Item = String> {
-    let opaque = sql.footprint.opaque.then(|| "(whatever a virtual table reads)".to_owned());
+    let opaque = sql.footprint.opaque.then(|| ANY_TABLE.to_owned());
     sql.footprint.reads.keys().cloned().chain(opaque)
 }
 

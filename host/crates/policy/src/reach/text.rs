@@ -122,6 +122,9 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
         let services = action.services.iter().map(|service| format!("service {service}"));
         writeln!(f, "  {}", action.name)?;
         field(f, "    checks    ", &action.checks)?;
+        for (number, locks) in action.locks.iter().enumerate() {
+            writeln!(f, "    {:<10}{locks}", if number == 0 { "locks" } else { "" })?;
+        }
         action.once_per.iter().try_for_each(|key| writeln!(f, "    once per  {key}"))?;
         if !action.shared.is_empty() {
             writeln!(f, "    shares    {} with other agents", list(&action.shared))?;

@@ -31,13 +31,17 @@ pub(crate) struct Targets<'t> {
 /// Inside one of these, a number is rounded because the author asked for that.
 const ROUNDING: [&str; 5] = ["round", "trunc", "floor", "ceil", "ceiling"];
 
+/// These hand an argument on with all its places.
+const PASSING: [&str; 9] =
+    ["coalesce", "nullif", "greatest", "least", "abs", "sum", "min", "max", "unnest"];
+
 pub(crate) fn of<'t>(
     statement: &Statement,
     tables: &'t BTreeMap<String, Vec<Column>>,
 ) -> Targets<'t> {
     let mut finder = Finder { tables, known: Vec::new() };
     let _ = statement.visit(&mut finder);
-    let mut unknown = terms(statement);
+    let mut unknown = terms(statement, is_shield);
     unknown.retain(|param| finder.known.iter().all(|target| target.param != *param));
     Targets { known: finder.known, unknown }
 }
@@ -126,11 +130,11 @@ impl Finder<'_> {
             };
             let Some(column) = column else { continue };
             let is_whole = parameter(value).is_some();
-            self.known.extend(terms(value).into_iter().map(|param| Target {
-                param,
-                column,
-                is_whole,
-            }));
+            self.known.extend(
+                terms(value, |expr| is_shield(expr) || is_opaque(expr))
+                    .into_iter()
+                    .map(|param| Target { param, column, is_whole }),
+            );
         }
     }
 }
@@ -156,53 +160,59 @@ fn rows(body: &SetExpr) -> Vec<Vec<&Expr>> {
     }
 }
 
-/// The parameters that can pass into a value: those that are neither rounded nor only tested.
-fn terms(node: &impl Visit) -> BTreeSet<usize> {
-    #[derive(Default)]
+/// The parameters that are not inside a shield.
+fn terms(node: &impl Visit, is_shield: fn(&Expr) -> bool) -> BTreeSet<usize> {
     struct Terms {
+        is_shield: fn(&Expr) -> bool,
         found: BTreeSet<usize>,
-        /// How many expressions around this one round it or test it.
+        /// How many there are around this expression.
         shields: usize,
-    }
-
-    fn is_shield(expr: &Expr) -> bool {
-        use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
-        match expr {
-            Expr::Function(call) => ROUNDING.contains(&&*bare(&call.name)),
-            Expr::BinaryOp { op, .. } => {
-                matches!(op, And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq)
-            }
-            Expr::Ceil { .. }
-            | Expr::Floor { .. }
-            | Expr::Between { .. }
-            | Expr::In { .. }
-            | Expr::AnyOp { .. }
-            | Expr::AllOp { .. }
-            | Expr::Exists { .. }
-            | Expr::IsNull(_)
-            | Expr::IsNotNull(_)
-            | Expr::IsDistinctFrom(..)
-            | Expr::IsNotDistinctFrom(..) => true,
-            _ => false,
-        }
     }
 
     impl Visitor for Terms {
         type Break = ();
 
         fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-            self.shields += usize::from(is_shield(expr));
+            self.shields += usize::from((self.is_shield)(expr));
             self.found.extend(parameter(expr).filter(|_| self.shields == 0));
             ControlFlow::Continue(())
         }
 
         fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-            self.shields -= usize::from(is_shield(expr));
+            self.shields -= usize::from((self.is_shield)(expr));
             ControlFlow::Continue(())
         }
     }
 
-    let mut terms = Terms::default();
+    let mut terms = Terms { is_shield, found: BTreeSet::new(), shields: 0 };
     let _ = node.visit(&mut terms);
     terms.found
+}
+
+/// It rounds a number, or only tests it.
+fn is_shield(expr: &Expr) -> bool {
+    use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    match expr {
+        Expr::Function(call) => ROUNDING.contains(&&*bare(&call.name)),
+        Expr::BinaryOp { op, .. } => {
+            matches!(op, And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq)
+        }
+        Expr::Ceil { .. }
+        | Expr::Floor { .. }
+        | Expr::Between { .. }
+        | Expr::In { .. }
+        | Expr::AnyOp { .. }
+        | Expr::AllOp { .. }
+        | Expr::Exists { .. }
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..) => true,
+        _ => false,
+    }
+}
+
+/// What a function does with its arguments is not to be seen from its result.
+fn is_opaque(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call) if !PASSING.contains(&&*bare(&call.name)))
 }

@@ -58,6 +58,8 @@ pub(super) struct Relation {
     /// With its schema if it is not on the search path.
     pub name: String,
     pub bare_name: String,
+    /// As SQL has to spell it.
+    pub quoted: String,
     pub stamp: i64,
     pub is_view: bool,
     pub is_foreign: bool,
@@ -156,7 +158,8 @@ impl Catalog {
                     EXISTS ({columns} atttypid = 'timestamp'::regtype HAVING count(*) > 0),
                     ({columns} attgenerated <> ''),
                     ({columns} relkind = 'p' AND attnum IN (SELECT objsubid FROM pg_depend
-                        WHERE classid = 'pg_class'::regclass AND objid = id AND refobjid = id))
+                        WHERE classid = 'pg_class'::regclass AND objid = id AND refobjid = id)),
+                    id::regclass::text
              FROM (SELECT oid AS id, * FROM pg_class) AS relation
              WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relnamespace {IS_USERS}"
         ))? {
@@ -170,6 +173,7 @@ impl Catalog {
                 has_zoneless_times: row.flag(6),
                 generated: lines(&row, 7),
                 partition_key: lines(&row, 8),
+                quoted: row.text(9).into(),
                 ..Relation::default()
             };
             self.named.entry(relation.bare_name.clone()).or_default().push(row.int(0)?);

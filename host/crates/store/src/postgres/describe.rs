@@ -14,7 +14,7 @@ use sqlparser::ast::{AssignmentTarget, OnConflictAction, OnInsert, Statement};
 use tokio_postgres::Error;
 use tokio_postgres::error::{ErrorPosition, SqlState};
 
-use super::catalog::{Catalog, RUN_TEXT, UPDATE};
+use super::catalog::{Catalog, RUN_TEXT, Relation, UPDATE};
 use super::footprint::{Set, Tracer, Way};
 use super::wire::message;
 use super::words::Words;
@@ -91,9 +91,16 @@ impl Postgres {
             return refuse(wanted(access).to_owned());
         }
         let mut tables = BTreeMap::new();
-        for lock in &locks {
-            if let Some(relation) = catalog.relations.get(&lock.int(0)?) {
-                let columns = self.snapshot(|postgres| postgres.columns_of(lock.text(2)))?;
+        let is_whole = |table: &Relation| {
+            footprint.writes.get(&table.name).is_some_and(|touch| !touch.is_partition)
+        };
+        for (oid, relation) in
+            basis.stamps.keys().filter_map(|oid| catalog.relations.get_key_value(oid))
+        {
+            if is_whole(relation)
+                || locks.iter().any(|lock| lock.int(0).is_ok_and(|locked| locked == *oid))
+            {
+                let columns = self.snapshot(|postgres| postgres.columns_of(&relation.quoted))?;
                 tables.insert(relation.bare_name.clone(), columns);
             }
         }

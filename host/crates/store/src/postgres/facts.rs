@@ -201,7 +201,10 @@ impl Postgres {
     fn witnessed(&mut self, lookups: &[&Lookup<'_>]) -> Result<Vec<Found>> {
         let mut witness = match self.witness.take() {
             Some(witness) => witness,
-            None => Box::new(Self::open(&self.location, Access::Read)?),
+            None => Box::new(
+                Self::open(&self.location, Access::Read)
+                    .map_err(|error| StoreError::Unavailable(format!("{NO_WITNESS} ({error})")))?,
+            ),
         };
         let manner = Manner { lock_time: WITNESS_LOCK_TIME, ..self.turn.manner.clone() };
         let begun = witness.begin(manner);

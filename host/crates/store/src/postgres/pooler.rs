@@ -12,10 +12,13 @@ use tokio_postgres::{Error, Statement};
 
 use super::Postgres;
 use crate::Result;
-use crate::connection::Read;
+use crate::connection::{Arg, Read};
 
 const LOOKUPS: &str = "SELECT name, statement, from_sql FROM pg_prepared_statements
     WHERE name ~ '^s[0-9]+$' AND parameter_types = '{oid}' AND statement ~ 'pg_catalog[.]' AND prepare_time >= now()";
+
+/// The driver forgets a statement whose types it fails to look up.
+const ORPHAN: &str = "SELECT name FROM pg_prepared_statements WHERE statement = ?1 ORDER BY prepare_time DESC LIMIT 1";
 
 /// What the driver believes.
 #[derive(Default)]
@@ -39,6 +42,9 @@ impl Postgres {
             .as_ref()
             .is_err_and(|error| error.code() == Some(&SqlState::UNDEFINED_PSTATEMENT));
         if was_missed {
+            for row in self.own(ORPHAN, &[Arg::Text(sql)])? {
+                self.pipeline.script(format!("DEALLOCATE {}", row.text(0)));
+            }
             for (name, lookup) in &self.driver.lookups {
                 self.pipeline.script(format!("PREPARE {name} (oid) AS {lookup}"));
             }

@@ -124,7 +124,11 @@ impl Roots {
         let check_name =
             || match names(&fields).iter().any(|pattern| matches(pattern, &name.to_str())) {
                 true => Ok(()),
-                false => Err(CertificateError::NotValidForName.into()),
+                false => Err(CertificateError::NotValidForNameContext {
+                    expected: name.to_owned(),
+                    presented: names(&fields),
+                }
+                .into()),
             };
         if self.certificates.contains(leaf) {
             let [from, until] = [fields.validity.not_before, fields.validity.not_after]

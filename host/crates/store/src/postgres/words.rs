@@ -60,7 +60,7 @@ impl Words {
                 (_, "insert", "into") | (_, "copy", _) => INSERT,
                 (_, "merge", "into") => self.events(),
                 (_, "delete", "from") => DELETE,
-                ("for" | "key" | "do" | "on", "update", _) => continue,
+                ("for" | "key" | "on", "update", _) | (_, "update", "set") => continue,
                 (_, "update", _) => UPDATE,
                 (_, "truncate", _) => TRUNCATE,
                 (_, "lock", _)

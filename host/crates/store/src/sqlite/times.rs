@@ -24,6 +24,7 @@ pub(super) fn read(cell: ValueRef<'_>, declared: Option<TimeForm>) -> Option<Mom
         (_, Some(form)) => from_count(number(cell)?, form),
         // Shorter digits are more likely a date, as 20250131 is.
         (Ok(text), None) if text.len() < 9 => None,
+        (_, None) if matches!(cell, ValueRef::Integer(10_000_000..100_000_000)) => None,
         (_, None) => {
             from_count(number(cell)?, unit(cell).filter(|form| *form != TimeForm::Julian)?)
         }

@@ -214,7 +214,6 @@ impl Rewriter<'_> {
                 Some(Stored::Float) => Kind::Float,
                 Some(Stored::Decimal { scale }) => Kind::Decimal { scale, is_settled: false },
                 Some(Stored::Time(form)) => {
-                    // Only `[database.columns]` has been held against the rows, but `types` is as good for the unit.
                     Kind::Time(Time { form: Some(form), is_declared: true, is_settled: false })
                 }
                 Some(Stored::Date) => Kind::Time(Time {

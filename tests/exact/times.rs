@@ -64,21 +64,27 @@ fn sqlite_compares_a_bound_time_exactly_with_every_stored_form() {
 }
 
 #[test]
-fn sqlite_runs_any_other_use_of_a_time_only_on_the_form_that_it_binds() {
-    let (ours, mixed) = (vouchers(OURS, ""), vouchers(MIXED, ""));
+fn sqlite_follows_a_time_through_functions_and_subqueries() {
+    let ours = vouchers(OURS, "");
     for from in [
         "vouchers WHERE max(expires, ${now}) = expires",
-        "vouchers WHERE coalesce(expires, '9999') > ${now}",
-        "deadlines WHERE due || '' > ${now}",
+        "vouchers WHERE coalesce(expires, '9999-01-01') > ${now}",
         "vouchers WHERE expires > (SELECT ${now})",
         "vouchers GROUP BY code HAVING datetime(max(expires), 'subsec') > ${now}",
     ] {
         assert_eq!(codes(query(&ours, from)), json!(["after"]), "{from}");
-        let refused = query(&mixed, from).says("`vouchers.expires` holds times in another form");
-        assert_ne!(refused.says("as in `expires > ${now}`").code, 0);
     }
     let listed = "vouchers WHERE expires IN (SELECT value FROM json_each(${[now]}))";
-    query(&ours, listed).exits(2).says("repeat the statement with `each`");
+    assert_eq!(codes(query(&vouchers(MIXED, ""), listed)), json!(["same-offset", "same-zeros"]));
+}
+
+#[test]
+fn sqlite_takes_no_date_without_dashes_for_a_count_of_seconds() {
+    let project = Project::new(
+        "CREATE TABLE days (day DATE); INSERT INTO days VALUES (20350131);",
+        "queries.past.many = 'SELECT 1 AS n FROM days WHERE day < ${date(now)}'\nqueries.past.types.n = 'int'",
+    );
+    project.cli(&["query", "past", "--now", NOW]).exits(2).says("`day` is used as a time");
 }
 
 #[test]
@@ -109,11 +115,8 @@ fn sqlite_redeems_no_expired_voucher_and_blocks_on_what_is_no_time() {
         project.rows("SELECT expires FROM vouchers WHERE code = 'after-unix'"),
         json!([["2031-06-10 15:00:00.25"]])
     );
-    for odd in ["'soon'", "'now'", "'2031-06-31 00:00:00'", "1938870000000", "2463028.5", "x'00'"] {
+    for odd in ["'soon'", "'now'", "'2031-06-31 00:00:00'", "20310610", "x'00'"] {
         project.execute(&format!("UPDATE vouchers SET expires = {odd} WHERE code = 'none'"));
-        has(
-            &redeem("none")["reason"],
-            "`expires` is compared with a time, but holds something else",
-        );
+        has(&redeem("none")["reason"], "`expires` is used as a time, but holds something else");
     }
 }
