@@ -97,3 +97,35 @@ fn a_usage_error_is_json_when_that_was_asked_for() {
     assert_eq!(error["kind"], "input");
     crate::support::has(&error["message"], "unexpected argument '--bogus'");
 }
+
+#[test]
+fn a_run_that_proposes_nothing_can_be_made_to_fail() {
+    let shop = Project::shop();
+    let run = |script: &str| {
+        shop.cli(&["run", script, "--agent", &crate::support::guest("puppet"), "--fail-on", "none"])
+    };
+    run("[]").exits(1);
+    run(r#"[["propose", "refund", "{}"]]"#).exits(0);
+}
+
+#[test]
+fn an_input_with_a_nul_is_refused_by_that_name() {
+    let shop = Project::shop();
+    shop.write("input.txt", "Invoice\0 no. 88");
+    let input = std::fs::File::open(shop.path("input.txt")).unwrap();
+    Ran::of(shop.command(&["run", "-"]).stdin(input)).exits(2).says("NUL");
+}
+
+#[test]
+fn holds_spells_out_text_that_would_not_be_seen() {
+    let project = Project::new(
+        "CREATE TABLE t (x TEXT);",
+        "actions.say = { args.text = 'string', hold_if = 'true' }",
+    );
+    project.propose("say", serde_json::json!({"text": "Thanks\u{e0075}\u{200b}"}));
+    let shown = project.cli(&["holds"]).exits(0).says("Thanks").out;
+    assert!(
+        !shown.contains(['\u{e0075}', '\u{200b}']) && shown.to_lowercase().contains("200b"),
+        "{shown}"
+    );
+}

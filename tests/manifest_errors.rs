@@ -152,3 +152,14 @@ fn a_shared_check_that_nothing_uses_is_pointed_out() {
     shop.append("reson = 'no'");
     shop.cli(&["check"]).exits(2).says("did you mean `reason`?");
 }
+
+#[test]
+fn types_that_double_are_refused_before_they_are_large() {
+    let doubled =
+        (1..30).map(|n| format!("types.t{n}.fields = {{ a = 't{0}', b = 't{0}' }}\n", n - 1));
+    let project = Project::new(
+        "CREATE TABLE t (x TEXT);",
+        &format!("types.t0 = 'int'\n{}", String::from_iter(doubled)),
+    );
+    project.cli(&["check"]).exits(2).says("more than 5000 fields");
+}

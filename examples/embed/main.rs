@@ -13,6 +13,7 @@ const MAX_CONVERSATION_BYTES: u64 = 64 << 10;
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    proviso::isolate_compiler();
     let manifest = std::env::args().nth(1).context("usage: embed MANIFEST")?;
     // Open it once. Clones share the policy, the connections and the compiled agent.
     let host = Host::open(manifest).await?;

@@ -139,3 +139,39 @@ fn a_fact_that_its_role_cannot_lock_is_still_read_whole() {
     assert_eq!(each(&json!(proposals), "outcome"), json!(["rejected", "rejected", "applied"]));
     assert_eq!(proposals[0]["reason"], "FREE failed");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: cargo xtask test --all"]
+async fn a_server_that_stops_answering_fails_the_proposal_and_is_replaced() {
+    let project = project(SCHEMA, &format!("limits.sql_time = '2s'\n{MANIFEST}"));
+    let server = url(&project).split(['@', '/']).nth(3).unwrap().to_owned();
+    let relay = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let through = url(&project).replace(&server, &relay.local_addr().unwrap().to_string());
+    // It stops passing on the bytes of the connections that are open, and leaves them open.
+    let (freeze, frozen) = tokio::sync::watch::channel(());
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = relay.accept().await {
+            let (mut far, mut frozen) =
+                (tokio::net::TcpStream::connect(&server).await.unwrap(), frozen.clone());
+            frozen.mark_unchanged();
+            tokio::spawn(async move {
+                tokio::select! {
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                    _ = frozen.changed() => std::future::pending().await,
+                }
+            });
+        }
+    });
+    let host = Host::builder(project.path("proviso.toml"))
+        .database(format!("{through}?connections=3"))
+        .open()
+        .await
+        .unwrap();
+    let note = async || host.apply(Request::default(), &line("note", json!({}))).await.unwrap();
+    assert_eq!(note().await.proposals[0].outcome, Outcome::Applied);
+    freeze.send(()).unwrap();
+    let stuck = note().await;
+    assert_eq!(stuck.status, Status::Error);
+    crate::support::has(&json!(stuck.error), "did not answer");
+    assert_eq!(note().await.proposals[0].outcome, Outcome::Applied);
+}
