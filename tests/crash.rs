@@ -17,7 +17,7 @@ use serde_json::json;
 use crate::support::Project;
 use crate::support::dice::Dice;
 use crate::support::stripe::{Fate, Stripe};
-use crate::support::till::{pay, till_with};
+use crate::support::till::{add_tool, pay, till_with};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Trigger {
@@ -139,13 +139,14 @@ impl Storm {
         let doubts = BTreeSet::from_iter(doubts.map(|id| paid.iter().any(|paid| paid == id)));
         self.kills.keys().eq(&STEPS)
             && doubts.len() == 2
+            && self.stripe.service.seen().iter().any(|seen| seen.body.contains("tools/call"))
             && self.till.rows("SELECT count(DISTINCT status) FROM refunds") == json!([[3]])
             && self.told.iter().any(|(_, outcome)| *outcome == "applied")
     }
 
     fn round(&mut self, order: usize) {
         let (action, amount) = self.roll(|dice| {
-            (dice.pick(&["refund", "payout"]), dice.pick(&["10", "19.99", "75", "240"]))
+            (dice.pick(&["refund", "payout", "transfer"]), dice.pick(&["10", "19.99", "75", "240"]))
         });
         self.till.write("one.jsonl", pay(action, order, amount));
         // The second time is a caller who has not heard back.
@@ -191,6 +192,7 @@ fn nothing_is_lost_or_paid_twice_however_the_host_is_killed() {
     let orders = 1000 + 2 * wanted;
     let till = till_with(&stripe, orders);
     till.edit("proviso.toml", "timeout = \"300s\"", "timeout = '1s'");
+    add_tool(&till, &stripe);
     till.edit("proviso.toml", "max = 300", "max = 100_000_000");
     let mut storm = Storm { world, stripe, till, kills: BTreeMap::new(), told: Vec::new() };
 

@@ -15,13 +15,15 @@ fn bytes(project: &Project) -> [Vec<u8>; 2] {
 
 #[test]
 fn a_dry_run_of_every_example_changes_nothing_and_sends_nothing() {
-    let service = Service::answering([]);
+    let labels = json!([{"id": 1, "name": "bug"}, {"id": 3, "name": "export"}]);
+    let service =
+        Service::start(move |_| Some(crate::support::service::Answer::new(200, labels.clone())));
     for name in
         root().join("examples").read_dir().unwrap().map(|example| example.unwrap().file_name())
     {
         let name = name.to_str().unwrap();
-        // It has no manifest of its own.
-        if name == "embed" {
+        // The first has no manifest of its own. The others need outside programs, and have their own tests.
+        if ["embed", "notes", "rentals"].contains(&name) {
             continue;
         }
         let example = Project::example(name);
@@ -58,7 +60,7 @@ fn a_dry_run_of_every_example_changes_nothing_and_sends_nothing() {
         assert!(outcomes.contains("staged") && !outcomes.contains("applied"), "{name}: {dry}");
         assert!(bytes(&example) == before, "{name}");
     }
-    assert_eq!(service.seen().len(), 0);
+    assert!(service.lines().iter().all(|line| line.starts_with("GET ")), "{:?}", service.lines());
 }
 
 #[test]
@@ -121,7 +123,7 @@ fn the_agent_stage_needs_no_secret_and_a_second_process_pays() {
 
 #[test]
 fn the_examples_with_services_and_a_model_pass_their_cases() {
-    for name in ["catalog", "payments", "triage"] {
+    for name in ["catalog", "notes", "payments", "triage"] {
         Project::example(name).cli(&["test"]).exits(0).says(" passed, 0 failed");
     }
 }

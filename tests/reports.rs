@@ -153,7 +153,7 @@ fn mistakes_fail_the_load() {
         (
             "facts.total.value",
             "facts.inner.report = 'month'\nfacts.total.value",
-            "a fact of a report",
+            "can only be a fact of an action",
         ),
         ("about =", "effects = []\nabout =", "unknown key `effects`"),
         ("[actions.close]", "[reports.empty]\n[actions.close]", "could never fail"),

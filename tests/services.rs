@@ -1,7 +1,11 @@
 //! HTTP facts and effects, and the outbox.
 
+mod chains;
+mod credentials;
 mod deploys;
 mod failures;
+mod mcp;
+mod reads;
 mod requests;
 
 use std::process::Stdio;
@@ -328,7 +332,8 @@ fn a_fact_from_a_service_decides_and_whatever_goes_wrong_with_it_blocks() {
         assert_eq!(proposal["stage"], "check");
         has(&proposal["reason"], reason);
     }
-    assert_eq!(service.lines(), ["GET /accounts/7"; 7]);
+    // A read whose connection breaks is made once more.
+    assert_eq!(service.lines(), ["GET /accounts/7"; 8]);
     assert_eq!(project.rows("SELECT text FROM notes"), json!([["0.3"]]));
 }
 

@@ -28,7 +28,9 @@ const ACTIVE: [&str; 12] = [
 fn one_issue_is_filed_and_its_text_neither_mentions_nor_links() {
     let gitea = Gitea::start();
     gitea.post("/user/repos", json!({"name": "bugs"}));
-    for name in ["bug", "billing", "export", "security"] {
+    // Gitea gives 30 to a page, in the order of their names.
+    let others = Vec::from_iter((0..35).map(|number| format!("area-{number}")));
+    for name in others.iter().map(String::as_str).chain(["bug", "billing", "export", "security"]) {
         gitea.post("/repos/support/bugs/labels", json!({"name": name, "color": "#336699"}));
     }
     let triage = Project::example("triage");
@@ -67,5 +69,22 @@ fn one_issue_is_filed_and_its_text_neither_mentions_nor_links() {
         );
     }
     let timeline = gitea.get("/repos/support/bugs/issues/1/timeline");
-    assert_eq!(each(&timeline, "type"), json!(["label", "label"]), "nothing refers to issue 1");
+    assert_eq!(
+        each(&timeline, "type"),
+        json!(["label", "label", "comment"]),
+        "nothing refers to issue 1"
+    );
+
+    for number in 0..55 {
+        gitea.post("/repos/support/bugs/issues", json!({"title": format!("Older {number}")}));
+    }
+    let mut list = triage.command(&["query", "open_issues", "--json"]);
+    let listed = Ran::of(list.env("TRACKER_URL", &gitea.api).env("TRACKER_TOKEN", &gitea.token))
+        .exits(0)
+        .json();
+    assert_eq!(listed["result"].as_array().unwrap().len(), 57);
+    assert_eq!(
+        listed["result"][56],
+        json!({"number": 1, "title": "CSV export stops after 1000 rows"})
+    );
 }

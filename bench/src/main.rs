@@ -7,6 +7,7 @@ mod extism;
 mod guests;
 mod postgres;
 mod process;
+mod reads;
 mod service;
 mod session;
 mod shop;
@@ -68,6 +69,8 @@ fn main() -> Result<()> {
         "ledger" => durable::growth(&inputs, &runtime, &mut figures),
         "postgres" => postgres::against_unguarded(&inputs, &runtime, &mut figures),
         "session" => session::growth(&inputs, &runtime, &mut figures),
+        "mcp" => reads::against_direct(&inputs, &runtime, &mut figures),
+        "paged" => reads::paged_growth(&inputs, &mut figures),
         "http" => service::runs_a_second(&inputs, &runtime, &mut figures),
         "process" => process::whole_runs(&inputs, &mut figures),
         other => anyhow::bail!("there is no group `{other}`"),

@@ -27,9 +27,15 @@ const TABLES: &[(&str, &str)] = &[
     ("checks.a.?", "/definitions/check"),
     ("budgets.a.?", "/definitions/budget"),
     ("effects.a.?", "/definitions/effect"),
+    ("services.a = { url = 'http://localhost', headers.a.? }", "/definitions/secret/anyOf/1"),
+    ("services.a.mcp.?", "/properties/services/additionalProperties/properties/mcp"),
     (
-        "services.a = { url = 'http://localhost', headers.a.? }",
-        "/properties/services/additionalProperties/properties/headers/additionalProperties/anyOf/1",
+        "services.a = { url = 'http://localhost', oauth2.? }",
+        "/properties/services/additionalProperties/properties/oauth2",
+    ),
+    (
+        "services.a = { url = 'http://localhost', tls.? }",
+        "/properties/services/additionalProperties/properties/tls",
     ),
     ("queries.a = { one = 'SELECT 1 AS n', types.n.? }", "/definitions/column/anyOf/1"),
 ];

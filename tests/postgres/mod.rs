@@ -11,6 +11,7 @@ mod oracle;
 #[cfg(feature = "server")]
 mod pool;
 mod pooler;
+mod procedures;
 mod reach;
 mod values;
 mod writing_facts;

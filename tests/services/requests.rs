@@ -94,7 +94,7 @@ on_success = "INSERT INTO notes VALUES (${response.headers.X_Said})""#;
     let project = project(&service, action);
     project.edit("proviso.toml", "timeout", WITH_SECRET);
     let steps =
-        [200, 0, 401, 500].map(|code| json!(["propose", "a", format!("{{\"code\": {code}}}")]));
+        [200, 0, 403, 500].map(|code| json!(["propose", "a", format!("{{\"code\": {code}}}")]));
     let run = |secret: &str| {
         let mut run =
             project.command(&["run", "--agent", &guest("puppet"), &json!(steps).to_string()]);

@@ -107,6 +107,13 @@ impl Project {
         project.on_this_pass()
     }
 
+    /// In format 2, and with no `[database]`.
+    pub fn of_services(manifest: &str) -> Self {
+        let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new(), postgres: None };
+        project.write("proviso.toml", format!("format = 2\n{manifest}"));
+        project
+    }
+
     /// As [`Self::new`], with a schema in PostgreSQL's dialect.
     pub fn on_postgres(server: &str, schema: &str, manifest: &str) -> Self {
         let project = Self { folder: TempDir::new().unwrap(), caller: Vec::new(), postgres: None };

@@ -20,7 +20,11 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// For the call of a tool, its arguments.
     pub fn form(&self) -> BTreeMap<String, String> {
+        if let Ok(call) = serde_json::from_str::<Value>(&self.body) {
+            return serde_json::from_value(call["params"]["arguments"].clone()).unwrap_or_default();
+        }
         form_urlencoded::parse(self.body.as_bytes()).into_owned().collect()
     }
 
@@ -40,9 +44,9 @@ impl Seen {
 
 #[derive(Clone)]
 pub struct Answer {
-    status: u16,
+    pub status: u16,
     headers: String,
-    body: String,
+    pub body: String,
 }
 
 impl Answer {

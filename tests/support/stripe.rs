@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::service::{Answer, Seen, Service};
 
@@ -61,11 +61,18 @@ impl Stripe {
     pub fn with(fate: impl Fn() -> Fate + Send + Sync + 'static) -> Self {
         let books = Arc::<Mutex<Books>>::default();
         let shared = books.clone();
-        let service = Service::start(move |request| match fate() {
+        let refund = move |request: &Seen| match fate() {
             Fate::Unheard => None,
             Fate::TurnedAway(status) => Some(error(status)),
             fate => {
                 Some(serve(&shared, request, fate)).filter(|_| !matches!(fate, Fate::Unanswered))
+            }
+        };
+        let service = Service::start(move |request| {
+            if request.line.ends_with(" /mcp") {
+                as_a_tool(request, &refund)
+            } else {
+                refund(request)
             }
         });
         Self { service, books }
@@ -83,6 +90,42 @@ impl Stripe {
     pub fn forget_keys(&self) {
         self.books.lock().unwrap().keys.clear();
     }
+}
+
+/// The same refunds, as the one tool of an MCP server.
+fn as_a_tool(request: &Seen, refund: impl Fn(&Seen) -> Option<Answer>) -> Option<Answer> {
+    let call: Value = serde_json::from_str(&request.body).unwrap_or_default();
+    let result = match call["method"].as_str() {
+        Some("initialize") => {
+            json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "stripe", "version": "1"}})
+        }
+        Some("tools/list") => {
+            json!({"tools": [{"name": "refund", "inputSchema": {"type": "object"}}]})
+        }
+        Some("tools/call") => {
+            let (mut headers, line) = (request.headers.clone(), "POST /v1/refunds".to_owned());
+            headers.insert("content-type".into(), "application/x-www-form-urlencoded".into());
+            let body = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(request.form())
+                .finish();
+            match refund(&Seen { line, headers, body })? {
+                broken if broken.status >= 500 => return Some(broken),
+                answer => {
+                    json!({"content": [{"type": "text", "text": answer.body}], "isError": answer.status != 200})
+                }
+            }
+        }
+        Some("server/discover") => {
+            return Some(rpc(&call, "error", json!({"code": -32601, "message": "no such method"})));
+        }
+        _ => return Some(Answer::text(202, "")),
+    };
+    Some(rpc(&call, "result", result))
+}
+
+fn rpc(call: &Value, key: &str, value: Value) -> Answer {
+    Answer::new(200, json!({"jsonrpc": "2.0", "id": call["id"], key: value}))
+        .header("Content-Type", "application/json")
 }
 
 fn error(status: u16) -> Answer {

@@ -75,6 +75,20 @@ pub fn till_with(stripe: &Stripe, orders: usize) -> Project {
     till
 }
 
+/// Adds `transfer`, which refunds through a tool. The stand-in's errors have never paid.
+pub fn add_tool(till: &Project, stripe: &Stripe) {
+    let url = stripe.service.url();
+    let action = ACTION
+        .replace("NAME", "transfer")
+        .replace("hold_for", "free_on_failure = true\nhold_for")
+        .replace(
+            "\"stripe\"\nmethod = \"POST\"\npath = \"/v1/refunds\"\nform",
+            "'tools'\ntool = 'refund'\nwith",
+        )
+        .replace("\"${int(args.amount * 100)}\"", "'${string(int(args.amount * 100))}'");
+    till.append(&format!("[services.tools]\nmcp.url = '{url}/mcp'\ntimeout = '1s'\nheaders.Authorization = 'Bearer {KEY}'\n{action}"));
+}
+
 pub fn pay(action: &str, order: usize, amount: &str) -> String {
     line(action, json!({"order": order, "amount": amount}))
 }

@@ -10,13 +10,13 @@ use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 use crate::{languages, postgres};
 
-const GROUPS: [&str; 11] = [
+const GROUPS: [&str; 13] = [
     "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",
-    "process", "ledger",
+    "process", "mcp", "paged", "ledger",
 ];
 
 /// Each figure that has a target, whether more is better, and what it should reach.
-const TARGETS: [(&str, bool, f64); 12] = [
+const TARGETS: [(&str, bool, f64); 15] = [
     ("sandbox_vs_bare", false, 1.15),
     ("python_vs_bare", false, 1.15),
     ("js_vs_bare", false, 1.15),
@@ -29,6 +29,9 @@ const TARGETS: [(&str, bool, f64); 12] = [
     ("ledger_growth", false, 1.1),
     ("session_bytes_growth", false, 12.0),
     ("session_cpu_growth", false, 12.0),
+    ("mcp_read_vs_direct", false, 1.5),
+    ("paged_time_growth", false, 12.0),
+    ("paged_memory_growth", false, 12.0),
 ];
 
 #[derive(clap::Args)]
@@ -88,6 +91,13 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
             vec![example.join("agent.wasm"), agent("python", scratch)?, agent("js", scratch)?]
         }
         "postgres" => vec![postgres::bin()?],
+        "mcp" => {
+            crate::guests::build()?;
+            vec![
+                target()?.join("guests/puppet.wasm"),
+                languages::mcp()?.join("node_modules/.bin/mcp-server-filesystem"),
+            ]
+        }
         "extism" => extism(scratch)?,
         _ => Vec::new(),
     };

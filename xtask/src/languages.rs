@@ -60,3 +60,26 @@ pub fn lint() -> Result<()> {
         .arg(crate::server_programs::python()?))?;
     run(tool(node.join("tsc")).args(["--project", "examples/refund/agent-js"]))
 }
+
+/// The official MCP SDKs, and the official filesystem server.
+pub fn mcp() -> Result<PathBuf> {
+    let (python, node) = (
+        "mcp==2.4.1",
+        ["@modelcontextprotocol/sdk@1.32.3", "@modelcontextprotocol/server-filesystem@2026.8.31"],
+    );
+    once("mcp", &format!("{python} {}", node.join(" ")), |folder| {
+        prepare(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+        prepare(Command::new(folder.join("bin/pip")).args([
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            python,
+        ]))?;
+        prepare(
+            Command::new("npm")
+                .args(["install", "--no-audit", "--no-fund", "--prefix"])
+                .arg(folder)
+                .args(node),
+        )
+    })
+}

@@ -16,6 +16,7 @@ pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
         ("PROVISO_TEST_RUSTC", crate::toolchain::wasm_rustc()?),
         ("PROVISO_TEST_VENV", crate::languages::venv()?),
         ("PROVISO_TEST_NODE_MODULES", crate::languages::node_modules()?),
+        ("PROVISO_TEST_MCP", crate::languages::mcp()?),
         ("PROVISO_TEST_PACKAGED", crate::package::install()?),
         ("PROVISO_TEST_TEMPORAL", conda("temporalio-cli", "temporal")?),
         ("PROVISO_TEST_PGBOUNCER", crate::pgbouncer::program()?),

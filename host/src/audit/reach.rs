@@ -1,15 +1,20 @@
 //! The files behind a [`Reach`]: the component, the manifest and the lock.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
+use proviso_gate::services::{Pins, Services};
 use proviso_policy::Policy;
+use proviso_policy::Request;
 use proviso_policy::reach::{self, ImportClass};
+use proviso_policy::value::suggest;
 use proviso_sandbox::Binary;
 use serde::Serialize;
 
 use crate::project::{Project, blocking, inspect_binary};
-use crate::{Builder, Error, Host, files};
+use crate::{Builder, Error, ErrorKind, Host, files};
 
 /// What an agent can read, propose and at worst spend.
 ///
@@ -87,11 +92,42 @@ impl Reach {
 impl Builder {
     /// As [`Reach::of`], with this builder's database and agent.
     pub fn inspect(self) -> Result<Reach, Error> {
-        Project::with_blocking(self.0, |project| {
-            let (location, agent) = (project.readable()?, project.agent());
-            let policy = project.check(location)?.current();
-            let binary = agent.path.is_some().then(|| agent.inspected()).transpose()?;
-            Ok(Reach::new(binary.as_ref(), Some(&policy)))
-        })
+        Project::with_blocking(self.0, |project| inspected(&project).map(|(reach, _)| reach))
     }
+
+    /// As [`Self::inspect`], and asks each MCP server for the schemas of the tools that are used.
+    /// `caller` has the fields that choose a service's secrets.
+    pub(crate) async fn inspect_tools(self, caller: &[(String, String)]) -> Result<Reach, Error> {
+        let (mut reach, policy) = Project::with(self.0, |project| inspected(&project)).await?;
+        for (name, service) in &policy.settings.services {
+            let used = policy.requests().filter(|request| request.service == *name);
+            let used = BTreeSet::from_iter(used.filter_map(Request::tool));
+            if used.is_empty() {
+                continue;
+            }
+            let mut services = Services::default();
+            services.add(name, service, Pins::new());
+            let account = caller.iter().find(|(field, _)| Some(field) == service.account.as_ref());
+            let failed = |why: String| Error::new(ErrorKind::Service, why);
+            let offered =
+                services.tools(name, account.map(|(_, value)| &**value)).await.map_err(failed)?;
+            for tool in used {
+                let found =
+                    offered.iter().find(|offered| offered.name == tool).ok_or_else(|| {
+                        failed(format!(
+                            "service `{name}` has no tool `{tool}`: {}",
+                            suggest(tool, offered.iter().map(|tool| &tool.name))
+                        ))
+                    })?;
+                reach.0.pin(name, tool, found.hash.clone());
+            }
+        }
+        Ok(reach)
+    }
+}
+
+fn inspected(project: &Project) -> Result<(Reach, Arc<Policy>), Error> {
+    let (policy, agent) = (project.check(project.readable()?)?.current(), project.agent());
+    let binary = agent.path.is_some().then(|| agent.inspected()).transpose()?;
+    Ok((Reach::new(binary.as_ref(), Some(&policy)), policy))
 }

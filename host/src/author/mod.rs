@@ -3,6 +3,7 @@
 
 mod build;
 pub(crate) mod cases;
+pub(crate) mod draft;
 pub(crate) mod scaffold;
 mod tools;
 pub(crate) mod types;

@@ -42,6 +42,9 @@ pub(super) enum Command {
     Build(super::author::Build),
     /// Write typed functions for the manifest's queries, reports and actions
     Types(super::author::Code),
+    /// Write a draft manifest for a system that you have
+    #[command(subcommand)]
+    Import(super::import::Import),
     /// Run the agent once
     Run(Run),
     /// Put a file of proposals through the gate
@@ -323,6 +326,10 @@ pub(super) struct Inspect {
     /// Print a Mermaid flowchart
     #[arg(long, conflicts_with_all = ["lock", "locked", "json"])]
     pub mermaid: bool,
+
+    /// Whose secrets to ask an MCP server for its tools with, if they go by a field of the caller
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub caller: Vec<(String, String)>,
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use crate::Builder;
 use crate::Reach;
 use crate::project::Source;
 
-pub(super) fn inspect(
+pub(super) async fn inspect(
     source: Source,
     names_manifest: bool,
     args: &args::Inspect,
@@ -20,6 +20,7 @@ pub(super) fn inspect(
         Some(component) if !names_manifest && !args.lock && !args.locked => {
             Reach::of_component(component)?
         }
+        _ if args.lock || args.locked => Builder(source).inspect_tools(&args.caller).await?,
         _ => Builder(source).inspect()?,
     };
     let refusals = reach.refusals();

@@ -3,6 +3,7 @@
 mod args;
 mod author;
 mod check;
+mod import;
 mod inspect;
 mod ledger;
 mod output;
@@ -67,7 +68,10 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         Command::Check(_) => check::check(source, output).await,
         Command::Query(args) => read::query(source, args, output).await,
         Command::Report(args) => read::report(source, args, output).await,
-        Command::Inspect(args) => inspect::inspect(source, cli.manifest.is_some(), &args, output),
+        Command::Inspect(args) => {
+            inspect::inspect(source, cli.manifest.is_some(), &args, output).await
+        }
+        Command::Import(args) => import::import(source, args, output).await,
         Command::Test(args) => check::test(source, args, output).await,
         Command::Holds(at) => waiting::holds(source, at, output).await,
         Command::Approve(args) => waiting::decide(source, args, true, output).await,

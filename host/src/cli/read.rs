@@ -1,9 +1,13 @@
 //! `query` and `report`: seeing what the agent would see.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
+use proviso_gate::reads::Sources;
 use proviso_policy::value::{document, to_json_text};
 use proviso_policy::{CheckVerdict as Verdict, Policy, Schema};
 use proviso_sandbox::Read;
+use proviso_store::SystemClock;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -20,8 +24,8 @@ async fn answer(
     declared: for<'p> fn(&'p Policy, &str) -> Result<&'p Schema, Refusal>,
     read: fn(String, String) -> Read,
 ) -> Result<String> {
-    let live = Project::with(source, |project| {
-        project.readable().and_then(|location| project.check(location))
+    let (live, services) = Project::with(source, |project| {
+        Ok((project.check(project.readable()?)?, project.services()?))
     })
     .await?;
     let schema = declared(&live.loaded, &args.name).map_err(|refusal| anyhow!(refusal.message))?;
@@ -29,8 +33,10 @@ async fn answer(
         Some(json) => json.clone(),
         None => to_json_text(&schema.read_pairs("args", &args.arg).map_err(|why| anyhow!(why))?),
     };
-    let reads =
-        Reads { identity: args.caller.request(String::new()).identity(&live.loaded)?, live };
+    let reads = Reads {
+        identity: args.caller.request(String::new()).identity(&live.loaded)?,
+        sources: Sources::new(live, Arc::new(services), Arc::new(SystemClock)),
+    };
     reads.answer(&read(args.name.clone(), given)).await.map_err(|refusal| anyhow!(refusal.message))
 }
 

@@ -63,7 +63,12 @@ impl Trace {
             }
             Event::Effect(Sent { state, request, reason, .. }) => match (state, reason) {
                 (Step::Sending, _) => label(output, "send", request),
-                (Step::Answered, Some(why)) => output.line(&[(PLAIN, MARGIN), (DIM, why)]),
+                (Step::Answered, Some(why)) => {
+                    let said = refusal(data)
+                        .filter(|said| !why.ends_with(said))
+                        .map(|said| format!(": {said}"));
+                    output.line(&[(PLAIN, MARGIN), (DIM, why), (DIM, &said.unwrap_or_default())]);
+                }
                 (Step::Queued, Some(why)) => {
                     output.line(&[(PLAIN, MARGIN), (DIM, &format!("to be tried again: {why}"))])
                 }
@@ -195,4 +200,11 @@ pub(super) fn pairs(value: &Json) -> String {
             .join(" "),
         other => show(other),
     }
+}
+
+/// The body of an answer that is no success.
+fn refusal(answer: &str) -> Option<String> {
+    let answer: serde_json::Value = serde_json::from_str(answer).ok()?;
+    let body = answer["body"].as_str().map(str::trim).filter(|body| !body.is_empty());
+    body.filter(|_| answer["status"].as_u64() >= Some(300)).map(|body| clip(body, 500).into_owned())
 }

@@ -59,6 +59,9 @@ fn preview(output: Output, when: &str, effect: &Preview) {
         }
         Preview::Http { request, on_success, on_failure } => {
             label(output, when, &request.to_string());
+            for (name, value) in &request.headers {
+                output.line(&[(PLAIN, MARGIN), (PLAIN, &format!("{name}: {value}"))]);
+            }
             request
                 .body
                 .iter()

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use proviso_gate::http::{Endpoint, Failure};
+use proviso_gate::services::{Endpoint, Failure};
 use proviso_policy::value::{Body, Outgoing, Response, Service, to_json_text};
 use proviso_policy::{ModelSource, Tools};
 
@@ -114,7 +114,10 @@ impl Model {
     }
 
     async fn ask(&self, service: &Service, chat: &Chat, most: u64) -> Result<Reply, Refused> {
-        let endpoint = self.endpoint.get_or_init(|| Endpoint::new("the model".to_owned(), service));
+        let endpoint = self.endpoint.get_or_init(|| {
+            Endpoint::new("the model".to_owned(), service)
+                .and_then(|endpoint| endpoint.ready(None).map(|()| endpoint))
+        });
         let endpoint = endpoint.as_ref().map_err(|why| Refused("unavailable", why.clone()))?;
         let mut newer = self.newer_limit.load(Ordering::Relaxed);
         let mut retries = 0..self.settings.retries;
@@ -122,10 +125,10 @@ impl Model {
             let limit = (if newer { "max_completion_tokens" } else { "max_tokens" }, most);
             let body = openai::request(&self.settings, chat, limit);
             let request = Outgoing {
-                service: String::new(),
                 method: "POST".to_owned(),
                 path: "/chat/completions".to_owned(),
                 body: Some(Body::Json(body)),
+                ..Outgoing::default()
             };
             let (why, asked) = match endpoint.send(&request, None).await {
                 Ok(Response { status: 200..300, body, .. }) => {

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use proviso_gate::services::Services;
 use proviso_policy::value::{Access, Draft, Setting, Text};
-use proviso_policy::{Manifest, ModelSource, Policy, Settings, Shapes};
+use proviso_policy::{Manifest, ModelSource, Policy, Settings, Shapes, reach};
 use proviso_sandbox::World;
 use proviso_store::{Database, LivePolicy, Location, Progress, Reader, damaged};
 
@@ -81,8 +82,9 @@ impl Project {
             let path = folder.join(name);
             Ok((path.display().to_string(), files::read_text(&path)?))
         };
-        let manifest = Manifest::parse(&path.display().to_string(), text, &include)
+        let mut manifest = Manifest::parse(&path.display().to_string(), text, &include)
             .map_err(|error| vec![error])?;
+        manifest.settings.set_folder(&folder);
         Ok(Self { manifest, folder, source })
     }
 
@@ -101,6 +103,7 @@ impl Project {
         }
         let url = match database.read_url.as_ref().filter(|_| access == Access::Read).unwrap_or(&database.url) {
             Setting::Literal(url) => url.clone(),
+            Setting::File { path, .. } => files::read_text(&self.folder.join(path)).map_err(|why| Error::new(ErrorKind::Database, why))?.trim().to_owned(),
             Setting::Env { name, .. } => std::env::var(name).map_err(|_| {
                 Error::new(ErrorKind::Database, format!("the database URL is to come from the environment variable {name}, which is not set"))
             })?,
@@ -149,7 +152,7 @@ impl Project {
         let paths = self.settings().database.setup.iter().map(|file| self.folder.join(file));
         let scripts = paths.map(|path| Ok((path.display().to_string(), files::read_text(&path)?)));
         let why = match (scripts.collect::<Result<Vec<_>, String>>(), missing) {
-            (Ok(scripts), _) if !scripts.is_empty() => return Ok(scripts),
+            (Ok(scripts), _) if !scripts.is_empty() || !self.settings().database.is_users => return Ok(scripts),
             (Ok(_), Some(location)) => format!("there is no database at {location}, and no `setup` under [database] to make one from"),
             (Ok(_), None) => "a scratch database needs `setup` under [database], naming the SQL that makes the tables".to_owned(),
             (Err(why), _) => why,
@@ -169,6 +172,24 @@ impl Project {
             settings.agent.sha256.clone(),
             settings,
         )
+    }
+
+    /// If there is a lock file, tools are held to the schemas that it pins.
+    pub fn services(&self) -> Result<Services, Error> {
+        let (mut services, lock) = (Services::default(), self.source.lock_file());
+        for (name, service) in &self.settings().services {
+            let pins = (service.has_tools() && lock.exists()).then(|| {
+                files::read_text(&lock).and_then(|text| {
+                    reach::pins(&text, name).map_err(|why| format!("{}: {why}", lock.display()))
+                })
+            });
+            services.add(
+                name,
+                service,
+                pins.transpose().map_err(Error::input)?.unwrap_or_default(),
+            );
+        }
+        Ok(services)
     }
 
     pub fn guests(&self) -> Result<Guests, Error> {

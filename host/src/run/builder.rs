@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proviso_gate::Gate;
-use proviso_gate::http::{Services, Transport};
+use proviso_gate::services::Transport;
 use proviso_policy::value::Access;
 use proviso_store::{Database, LivePolicy, Location, Progress, SystemClock, Writer};
 
@@ -59,7 +59,7 @@ impl Builder {
             let readable =
                 if dry_run { project.readable() } else { project.location(Access::Read) }?;
             let live = check(&project, readable)?;
-            let services = Arc::new(Services::new(&live.loaded.settings.services));
+            let services = Arc::new(project.services()?);
             Parts { live, writable, guests, services, progress }.assemble()
         });
         let host = host.await?;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use proviso_gate::reads::Sources;
 use proviso_gate::{Docket, Reviewers};
 use proviso_policy::value::{Text, clip};
 use proviso_policy::{Answer, Proposal, Review};
 use proviso_sandbox::{Ending, Start};
+use proviso_store::SystemClock;
 use proviso_store::ledger::Started;
 use proviso_store::sessions::History;
-use proviso_store::{LivePolicy, SystemClock};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -23,7 +24,7 @@ use crate::project::Guests;
 /// The reviewers of one run.
 pub(super) struct Panel {
     pub guests: Arc<Guests>,
-    pub live: Arc<LivePolicy>,
+    pub sources: Sources,
     pub meter: Arc<Meter>,
     /// What the agent was asked.
     pub started: Started,
@@ -68,8 +69,8 @@ impl Panel {
         let sandbox =
             self.guests.reviewers[name].sandbox().await.map_err(|error| error.to_string())?;
         let (settings, about) = (
-            &self.live.loaded.settings.reviewers[name],
-            &self.live.loaded.actions[&*proposal.action].about,
+            &self.sources.live().loaded.settings.reviewers[name],
+            &self.sources.live().loaded.actions[&*proposal.action].about,
         );
         let proposal = json!({"id": proposal.id, "action": proposal.action, "about": about, "args": proposal.args});
         let request = guest_request(
@@ -84,7 +85,7 @@ impl Panel {
 
         let (run_loop, mut messages) = mpsc::channel(2);
         let grants = Grants {
-            reads: Reads { live: self.live.clone(), identity: docket.identity.clone() },
+            reads: Reads { sources: self.sources.clone(), identity: docket.identity.clone() },
             model: self.guests.model.clone().filter(|_| settings.model),
             meter: self.meter.clone(),
             reviewer: Some(name.to_string()),

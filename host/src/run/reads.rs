@@ -1,18 +1,16 @@
-//! Answering an agent's reads. Nothing here can write: it holds a [`Reader`](proviso_store::Reader) and no more.
-
-use std::sync::Arc;
+//! Answering an agent's reads. Nothing here can write: it holds the [`Sources`] and no more.
 
 use indexmap::IndexMap;
 use proviso_gate::Identity;
-use proviso_gate::reads::{self, Asked};
+use proviso_gate::reads::{Asked, Sources};
 use proviso_policy::value::{Text, clip, suggest, to_json_text};
-use proviso_policy::{Proposal, Reported, Schema};
+use proviso_policy::{Proposal, Reported, Schema, Unanswered};
 use proviso_sandbox::Read;
-use proviso_store::{LivePolicy, StoreError, SystemClock, ledger, proposals};
+use proviso_store::{StoreError, SystemClock, ledger, proposals};
 use serde::Serialize;
 
 pub(crate) struct Reads {
-    pub live: Arc<LivePolicy>,
+    pub sources: Sources,
     pub identity: Identity,
 }
 
@@ -47,27 +45,28 @@ impl Reads {
     pub async fn answer(&self, read: &Read) -> Result<String, Refusal> {
         let answer = match read {
             Read::Query { name, args } => {
-                let (name, query) = find("query", &self.live.loaded.queries, name)?;
-                let rows = reads::query(&self.live, self.asked(name, &query.args, args)?).await?;
-                to_json_text(
-                    &rows
-                        .map_err(|why| Refusal::new("failed", format!("query `{name}`: {why}")))?,
-                )
+                let (name, query) = find("query", &self.sources.live().loaded.queries, name)?;
+                match self.sources.query(self.asked(name, &query.args, args)?).await? {
+                    Ok(rows) => to_json_text(&rows),
+                    Err(Unanswered::Rejected(why)) => return Err(Refusal::new("rejected", why)),
+                    Err(Unanswered::Failed(why)) => {
+                        return Err(Refusal::new("failed", format!("query `{name}`: {why}")));
+                    }
+                }
             }
             Read::Report { name, args } => {
-                let (name, report) = find("report", &self.live.loaded.reports, name)?;
-                let reported =
-                    reads::report(&self.live, self.asked(name, &report.args, args)?).await?;
+                let (name, report) = find("report", &self.sources.live().loaded.reports, name)?;
+                let reported = self.sources.report(self.asked(name, &report.args, args)?).await?;
                 to_json_text(&Named { report: name, reported })
             }
             Read::Outcome { id } => self.outcome(id).await?.for_agent(),
-            Read::Catalog => return Ok(self.live.loaded.catalog().to_string()),
+            Read::Catalog => return Ok(self.sources.live().loaded.catalog().to_string()),
         };
         self.bounded(answer)
     }
 
     pub fn bounded(&self, answer: String) -> Result<String, Refusal> {
-        match self.live.loaded.settings.limits.message {
+        match self.sources.live().loaded.settings.limits.message {
             limit if answer.len() > limit => Err(Refusal::new(
                 "failed",
                 format!("the answer is larger than {limit} bytes (`limits.message`)"),
@@ -85,10 +84,10 @@ impl Reads {
     /// Another caller's or agent's proposal is as unknown as one that does not exist.
     async fn outcome(&self, id: &str) -> Result<Proposal, Refusal> {
         let (id, caller) = (clip(id, 64).into_owned(), self.identity.caller.to_json());
-        let name = self.live.loaded.settings.agent.name.clone();
+        let name = self.sources.live().loaded.settings.agent.name.clone();
         let unknown =
             Refusal::new("unknown", format!("there is no proposal `{id}` for this caller"));
-        let found = self.live.reader.read(move |db| {
+        let found = self.sources.live().reader.read(move |db| {
             let started = ledger::started(db, ledger::run_of(&id))?;
             match started.is_some_and(|started| started.caller == caller && started.name == *name) {
                 true => proposals::latest(db, &id),

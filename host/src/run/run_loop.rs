@@ -201,7 +201,7 @@ impl Runner {
         if !self.guests.reviewers.is_empty() {
             docket.reviewers = Some(Arc::new(Panel {
                 guests: self.guests.clone(),
-                live: self.gate.live.clone(),
+                sources: self.gate.sources(),
                 meter: meter.clone(),
                 started: started.clone(),
                 input: request.input,
@@ -230,10 +230,10 @@ impl Runner {
         meter: Arc<Meter>,
     ) -> Result<Ended, GateError> {
         let (run_loop, messages) = mpsc::channel(2);
-        let (policy, live) = (&self.gate.policy, self.gate.live.clone());
+        let policy = &self.gate.policy;
         docket.deadline = Some(self.gate.clock.after(policy.settings.limits.time));
         let model = self.guests.model.clone().filter(|_| policy.settings.agent.model);
-        let reads = Reads { live, identity: docket.identity.clone() };
+        let reads = Reads { sources: self.gate.sources(), identity: docket.identity.clone() };
         let grants = Box::new(Grants { reads, model, meter, reviewer: None, run_loop });
         let (ending, stopped) =
             tokio::join!(sandbox.run(start, grants), self.serve(docket, messages));

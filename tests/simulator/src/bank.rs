@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use proviso_gate::http::{Failure, Transport};
+use proviso_gate::services::{Failure, Transport};
 use proviso_policy::value::{Outgoing, Response};
 use proviso_store::Clock;
 

@@ -7,11 +7,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use proviso_policy::value::{Outgoing, to_json_text};
+use proviso_policy::value::to_json_text;
 use proviso_policy::{
     Admitted, Bodies, Case, Context, Decision, Facts, Fetch, Grounds, Known, Lookup, Needs,
     Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review, Rows, Stage, Usage,
-    Verdict, decide,
+    Verdict, Wanted, decide,
 };
 use proviso_store::holds::{self, Hold};
 use proviso_store::ledger::{Entry, Ruling};
@@ -47,7 +47,7 @@ pub(crate) struct Attempt {
 
 /// Slow work, which is done between transactions.
 pub(crate) enum Slow {
-    Bodies(Vec<Outgoing>),
+    Bodies(Vec<Wanted>),
     Reviews,
 }
 

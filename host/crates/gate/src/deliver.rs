@@ -12,7 +12,7 @@ use proviso_store::{Result, StoreError, plain};
 use serde::Serialize;
 
 use crate::delivery::{Locked, after};
-use crate::http::Failure;
+use crate::services::Failure;
 use crate::{Approver, Gate, GateError};
 
 /// How long one delivery spends waiting between tries, before it leaves the rest to a later one.
@@ -98,7 +98,8 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
         let services = gate.services.clone();
         let claimed = change(gate, journal, id, move |row| {
             let is_early = row.tx.now() < row.item.due;
-            match (row.item.state, services.ready(&row.item.delivery.request().service)) {
+            let Outgoing { service, account, .. } = row.item.delivery.request();
+            match (row.item.state, services.ready(service, account.as_deref())) {
                 (State::InDoubt, _) => Ok(false),
                 (State::Sending, _) if is_early => Ok(false),
                 (State::Queued, _) if is_early && row.item.delivery.current.told_to_wait => {

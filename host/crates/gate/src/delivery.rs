@@ -16,7 +16,7 @@ use proviso_store::ledger::{Entry, Event, Sent, Step, run_of};
 use proviso_store::outbox::{self, Delivery, Item, State, Tries};
 use proviso_store::{Refusable, Result, Transaction, reservations};
 
-use crate::http::Failure;
+use crate::services::Failure;
 
 /// How long past its time-out a sender has to record what happened.
 const GRACE: Duration = Duration::from_secs(2);
@@ -44,9 +44,18 @@ impl<'a> Locked<'a, '_> {
             }
         }
         let service = self.policy.settings.services.get(&*delivery.request().service);
-        let (Some(Settlement { call, .. }), Some(service)) = (self.settlement(), service) else {
+        let (Some(mut settlement), Some(service)) = (self.settlement(), service) else {
             return self.doubt(GONE).map(|()| false);
         };
+        let (call, delivery) = (settlement.call, &mut self.item.delivery);
+        match settlement.plan() {
+            Ok(None) => {}
+            Ok(Some(request)) => {
+                let due = &mut delivery.requests[delivery.next];
+                (due.request, due.late) = (request, None);
+            }
+            Err(why) => return self.give_up(&why).map(|()| false),
+        }
         let tries = &mut self.item.delivery.current;
         match tries.until {
             Some(until) if now > until => {
@@ -149,19 +158,16 @@ impl<'a> Locked<'a, '_> {
 
     /// Records a response, and gives what it means with a sentence about it.
     fn read(&mut self, settlement: &mut Settlement<'_>, response: &Response) -> (Reading, String) {
-        let why = format!(
-            "service `{}` answered {}",
-            self.item.delivery.request().service,
-            response.status
-        );
+        let request = self.item.delivery.request();
+        let service = self.policy.settings.services.get(&*request.service);
+        let why = response.sentence(request, service.is_some_and(|service| service.shows_errors));
         let body =
             serde_json::json!({"status": response.status, "body": clip(&response.body, 4096)});
         self.record(Step::Answered, Some(&why), Some(body.to_string()));
         let unread = settlement.receive(response).err().filter(|_| response.status < 300);
-        match unread.map_or_else(
-            || settlement.reading(response.status).map_err(|error| error.to_string()),
-            Err,
-        ) {
+        match unread
+            .map_or_else(|| settlement.reading(response).map_err(|error| error.to_string()), Err)
+        {
             Ok(reading) => (reading, why),
             Err(error) => (Reading::Unknown { again: false }, format!("{why}, but {error}")),
         }

@@ -1,20 +1,18 @@
 //! Taking a proposal through the gate.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
-use jiff::Timestamp;
-use proviso_policy::value::Outgoing;
+use proviso_policy::value::Value;
 use proviso_policy::{
-    Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, admit,
+    Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, Unread, Wanted, admit,
 };
 use proviso_store::ledger::{Entry, Event, Journal, run_of};
 use proviso_store::{Clock, LivePolicy, Reader, StoreError, Writer};
 
 use crate::attempt::{Attempt, Commit, Look, Rehearsed, Slow, Try};
-use crate::http::Transport;
+use crate::fetch::Fetcher;
+use crate::reads::Sources;
+use crate::services::Transport;
 use crate::{Docket, GateError, deliver};
 
 pub struct Gate {
@@ -90,6 +88,10 @@ impl Gate {
         result
     }
 
+    pub fn sources(&self) -> Sources {
+        Sources::new(self.live.clone(), self.services.clone(), self.clock.clone())
+    }
+
     /// For adding to the run of an earlier proposal.
     pub fn journal(&self, id: &str) -> Journal {
         Journal::new(run_of(id).into(), self.writer.clone())
@@ -115,7 +117,8 @@ impl Gate {
             deadline: docket
                 .deadline
                 .unwrap_or_else(|| self.clock.after(self.policy.settings.limits.time)),
-            cannot: calls.find_map(|call| self.services.ready(&call.request.service).err()),
+            cannot: calls
+                .find_map(|call| self.ready(&call.request.service, &docket.identity.caller).err()),
             admitted,
             proposal,
             bodies: Bodies {
@@ -126,6 +129,16 @@ impl Gate {
             staged: docket.staged.clone(),
             approval: None,
         }
+    }
+
+    fn ready(&self, service: &str, caller: &Value) -> Result<(), String> {
+        let account = match (&self.policy.settings.services[service].account, caller) {
+            (Some(field), Value::Record(caller)) => {
+                caller.get(field).filter(|value| !value.is_null()).map(Value::to_string)
+            }
+            _ => None,
+        };
+        self.services.ready(service, account.as_deref())
     }
 
     /// None if the proposal was held, and someone else has decided it.
@@ -195,26 +208,21 @@ impl Gate {
     }
 
     /// A service that is down leaves a hold as it is.
-    async fn fetch(&self, attempt: &mut Attempt, requests: Vec<Outgoing>) -> Result<(), GateError> {
-        for request in requests {
-            let sent = self.services.send(&request, None);
-            let answer = match before(&*self.clock, attempt.deadline, sent).await {
-                Some(Ok(response)) if matches!(response.status, 200..300 | 404) => Ok(response),
-                Some(Ok(response)) => {
-                    Err(format!("service `{}` answered {}", request.service, response.status))
-                }
-                Some(Err(failure)) => Err(failure.to_string()),
-                None => {
-                    Err("the requests for facts took longer than `limits.time` allows".to_owned())
-                }
-            };
-            if let (Err(why), Some(_)) = (&answer, &attempt.approval) {
+    async fn fetch(&self, attempt: &mut Attempt, reads: Vec<Wanted>) -> Result<(), GateError> {
+        let fetcher = Fetcher {
+            policy: &self.policy,
+            services: &*self.services,
+            clock: &*self.clock,
+            deadline: attempt.deadline,
+        };
+        for (wanted, answer) in fetcher.all(reads).await {
+            if let (Err(Unread::Down(why)), Some(_)) = (&answer, &attempt.approval) {
                 return Err(GateError::Service(format!(
                     "{} is still held: {why}",
                     attempt.proposal.id
                 )));
             }
-            attempt.bodies.answers.insert(request, answer);
+            attempt.bodies.answers.insert(wanted, answer.map_err(|unread| unread.why().to_owned()));
         }
         Ok(())
     }
@@ -242,19 +250,4 @@ impl Gate {
         }
         reviews
     }
-}
-
-/// None if the deadline comes first. Work that is late already is not started.
-async fn before<T>(
-    clock: &dyn Clock,
-    deadline: Timestamp,
-    work: impl Future<Output = T>,
-) -> Option<T> {
-    let left = deadline.duration_since(clock.now()).try_into().ok()?;
-    let (mut work, mut timer) = (pin!(work), clock.sleep(left));
-    poll_fn(|task| match work.as_mut().poll(task) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending => timer.as_mut().poll(task).map(|()| None),
-    })
-    .await
 }

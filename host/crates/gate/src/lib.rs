@@ -12,11 +12,12 @@ mod deliver;
 mod delivery;
 mod docket;
 mod error;
+mod fetch;
 mod gate;
-pub mod http;
 #[cfg(doctest)]
 mod misuse;
 pub mod reads;
+pub mod services;
 mod staged;
 
 pub use approve::{approve, deny, expire};

@@ -1,4 +1,4 @@
-//! HTTP effects, and the requests that they make.
+//! Effects on services, and the requests that they make.
 
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use crate::{Effect, Expr, Repeat, Request, Returns};
 pub struct Call {
     pub repeat: Repeat,
     pub request: Request,
+    /// If it reads the answer to an earlier request: a hash of all in the policy that goes into it.
+    pub late: Option<String>,
     pub idempotency_header: Option<String>,
     pub retry_for: Duration,
     /// The slot of `response`.
@@ -39,12 +41,23 @@ pub struct Due {
     pub route: (String, usize),
     /// Its turn under `each`.
     pub index: Option<usize>,
+    /// One that is late is only a sketch, until its turn comes.
     pub request: Outgoing,
+    /// While it is a sketch, what its effect's [`Call::late`] has to be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late: Option<String>,
 }
 
 impl Call {
     pub(crate) fn later_exprs(&self) -> impl Iterator<Item = &Expr> {
         let settling = self.on_success.iter().chain(&self.on_failure).flat_map(Effect::exprs);
-        self.repeat.each.iter().chain(&self.success_if).chain(&self.retry_if).chain(settling)
+        let planning = self.late.iter().flat_map(|_| self.request.exprs());
+        self.repeat
+            .each
+            .iter()
+            .chain(&self.success_if)
+            .chain(&self.retry_if)
+            .chain(settling)
+            .chain(planning)
     }
 }

@@ -28,7 +28,7 @@ impl ClockUse {
                 Source::Report(..) => found.in_statements = true,
                 _ if !reads(&follow) => continue,
                 Source::Select(_) => found.in_statements = true,
-                Source::Get(..) => found.in_requests = true,
+                Source::Remote(_) => found.in_requests = true,
                 Source::Value(_) if reads(&found.computed) => found.computed.extend([fact.slot]),
                 Source::Value(_) => {}
             }

@@ -11,19 +11,19 @@ use crate::checks::{self, Reported};
 use crate::env::{self, Env, Turn};
 use crate::expr::{EvalError, Meter, Slot};
 use crate::lookup::{Cap, Key, Lookup, Rows};
-use crate::value::{Outgoing, Response, Value, to_json_text};
-use crate::{Context, Fact, Policy, Report, Rules, Source};
+use crate::value::{Value, to_json_text};
+use crate::{Fact, Policy, Report, Rules, Source, Wanted};
 
 /// For one proposal.
 const MAX_REQUESTS: usize = 100;
 
-/// One proposal's GETs.
+/// What one proposal, query or report has read from services.
 #[derive(Clone, Default)]
 pub struct Bodies {
     /// The `now` that they are made with. The decision comes later.
     pub asked_at: Option<Timestamp>,
     /// The answer to each, or why there is none.
-    pub answers: HashMap<Outgoing, Result<Response, String>>,
+    pub answers: HashMap<Wanted, Result<Value, String>>,
 }
 
 /// Values as JSON, by name.
@@ -40,7 +40,7 @@ pub enum Facts<'a> {
 #[derive(Debug)]
 pub enum Fetch<'p> {
     Rows(Vec<Lookup<'p>>),
-    Bodies(Vec<Outgoing>),
+    Bodies(Vec<Wanted>),
 }
 
 /// The facts that came from outside, as the ledger keeps them. The others are computed from these.
@@ -77,19 +77,6 @@ impl Gathered {
             (None, None) => Err(fault(format!("fact `{name}` was not recorded"))),
         }
     }
-}
-
-/// A report's verdicts, or the look-ups that have to be answered first.
-pub fn report<'p>(
-    policy: &Policy,
-    report: &'p Report,
-    context: &Context,
-    args: Value,
-    rows: &Rows,
-) -> Result<Reported, Fetch<'p>> {
-    let mut env = Env::new(policy, context, args);
-    gather(policy, &report.rules, &mut env, Facts::Fetched(rows, &Bodies::default()))?;
-    Ok(checks::report(&mut env, report))
 }
 
 /// Gives every fact its value, or its reason for having none, and gives the reports among them.
@@ -133,7 +120,7 @@ struct Pass<'p, 'a> {
     facts: Facts<'a>,
     cap: Cap,
     lookups: IndexMap<Key, Lookup<'p>>,
-    requests: IndexSet<Outgoing>,
+    requests: IndexSet<Wanted>,
     /// How many times an answer has been lacking.
     waits: usize,
     reports: Vec<Reported>,
@@ -146,7 +133,7 @@ impl<'p> Pass<'p, '_> {
         env.declare(rules);
         for fact in &rules.facts {
             env.slots[fact.slot] = match (&fact.source, self.facts) {
-                (Source::Get(..), _) if let Some(slots) = &self.when_asked => {
+                (Source::Remote(_), _) if let Some(slots) = &self.when_asked => {
                     slots[fact.slot].clone()
                 }
                 (Source::Value(_), _) | (_, Facts::Fetched(..)) => self.fact(fact, env),
@@ -182,11 +169,10 @@ impl<'p> Pass<'p, '_> {
                 self.lookups.extend(answer.is_none().then(|| (lookup.key.clone(), lookup)));
                 answer
             }
-            (Source::Get(request, returns), Facts::Fetched(_, bodies)) => {
-                let request = request.build(&mut |expr| evaluator.value(expr))?;
+            (Source::Remote(remote), Facts::Fetched(_, bodies)) => {
+                let request = remote.wanted(&mut |expr| evaluator.value(expr))?;
                 match bodies.answers.get(&request) {
-                    Some(Ok(response)) => Some(returns.fact(&request, response)),
-                    Some(Err(why)) => Some(Err(why.clone())),
+                    Some(answer) => Some(answer.clone()),
                     None if bodies.answers.len() + self.requests.len() >= MAX_REQUESTS => {
                         Some(Err(format!(
                             "a proposal may make at most {MAX_REQUESTS} requests for facts"
@@ -216,7 +202,14 @@ impl<'p> Pass<'p, '_> {
         let mut slots = env.slots[..Env::PROPOSAL].to_vec();
         slots[Env::ARGS] = Ok(report.args.read("args", &to_json_text(args)).map_err(fault)?);
         let mut inner = Env { slots, meter: std::mem::replace(&mut env.meter, Meter::new(0)) };
+        if let Facts::Fetched(_, Bodies { asked_at: Some(then), .. }) = self.facts
+            && report.rules.clock.in_requests
+        {
+            inner.slots[Env::NOW] = Ok(Value::Timestamp((*then).into()));
+        }
+        let outer = self.when_asked.take();
         self.all(&report.rules, &mut inner);
+        self.when_asked = outer;
         let reported = checks::report(&mut inner, report);
         let exports = report.exports().map(|(fact, _)| {
             (fact.name.clone(), inner.slots[fact.slot].clone().unwrap_or_default())

@@ -19,6 +19,7 @@ mod facts;
 mod keys;
 mod load;
 mod lookup;
+mod pages;
 mod plan;
 mod policy;
 mod preview;
@@ -26,6 +27,7 @@ mod preview;
 pub mod properties;
 mod proposal;
 pub mod reach;
+mod reads;
 mod request;
 mod returns;
 mod review;
@@ -45,18 +47,20 @@ pub use decide::{
 };
 pub use env::Context;
 pub use expr::{Expr, Form, Syntax};
-pub use facts::{Bodies, Facts, Fetch, Gathered, Kept, report};
+pub use facts::{Bodies, Facts, Fetch, Gathered, Kept};
 pub use load::{Diagnostic, Manifest, Shapes};
 pub use lookup::{Cap, Found, Lookup, Rows};
+pub use pages::{Pages, Turned, Unread, Wanted};
 pub use plan::{Change, Performed, Plan};
 pub use policy::{
-    Action, Check, Effect, Fact, Param, Part, Policy, Query, Repeat, Report, Rules, Select, Source,
-    Sql, Template,
+    Action, Asks, Check, Effect, Fact, Param, Part, Policy, Query, Repeat, Report, Rules, Select,
+    Source, Sql, Template,
 };
 pub use preview::Preview;
 pub use proposal::{First, Outcome, Proposal, Stage};
-pub use request::{Encoding, Request, Shape};
-pub use returns::Returns;
+pub use reads::{Unanswered, query, report};
+pub use request::{Encoding, Remote, Request, Shape};
+pub use returns::{Path, Returns};
 pub use review::{Answer, Review};
 pub use schema::{Kind, Schema};
 pub use settings::{Limits, Model, ModelSource, Settings, Tools};

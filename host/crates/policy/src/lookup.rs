@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::env::Env;
 use crate::value::{Statement, Value, to_json_text};
-use crate::{Context, Policy, Query, Select};
+use crate::{Policy, Select, returns};
 
 /// The most that one statement may return. More is an error, never a shorter answer.
 #[derive(Clone, Copy, Debug)]
@@ -42,31 +41,30 @@ impl<'p> Lookup<'p> {
         Self { select, values, cap, key }
     }
 
-    /// Here null is a value: an optional arg that was left out.
-    pub fn of_query(
-        policy: &Policy,
-        query: &'p Query,
-        context: &Context,
-        args: Value,
-    ) -> Result<Self, String> {
-        let mut env = Env::new(policy, context, args);
-        let values =
-            query.select.sql.params.iter().map(|param| env.evaluator(&None).value(&param.expr));
-        let values = values.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        let cap = Cap { bytes: policy.settings.limits.message, ..Cap::of(policy) };
-        Ok(Self::new(&query.select, values, cap))
-    }
-
     pub fn statement(&self) -> &'p Statement {
         &self.select.sql.statement
     }
 
     /// One row or null, or a list of rows.
     fn value(&self, found: Found) -> Result<Value, String> {
-        found.map(|mut rows| match self.select.many {
-            true => Value::List(rows.into()),
-            false => rows.pop().unwrap_or_default(),
-        })
+        let mut rows = found?;
+        if !self.select.typed.is_empty() {
+            rows = rows.iter().map(|row| self.with_fields(row)).collect::<Result<_, _>>()?;
+        }
+        Ok(if self.select.many { Value::List(rows.into()) } else { rows.pop().unwrap_or_default() })
+    }
+
+    fn with_fields(&self, row: &Value) -> Result<Value, String> {
+        let Value::Record(row) = row else { return Ok(row.clone()) };
+        let cells = row.iter().map(|(name, cell)| {
+            match self.select.typed.iter().find(|(typed, _)| typed == name) {
+                Some((_, schema)) => {
+                    Ok((name.clone(), returns::of_column(schema, name, &to_json_text(cell))?))
+                }
+                None => Ok((name.clone(), cell.clone())),
+            }
+        });
+        cells.collect::<Result<_, _>>().map(Value::Record)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::value::to_raw_value;
 use crate::env::{Env, Turn};
 use crate::expr::EvalError;
 use crate::value::{Column, Statement, Stored, Value};
-use crate::{Action, Call, Cap, Due, Effect, Kept, Param, Policy, preview};
+use crate::{Action, Call, Cap, Due, Effect, Expr, Kept, Param, Policy, preview};
 
 /// Statements to run in order, all or none. It hands them out, and is told what each did.
 pub struct Plan<'p> {
@@ -131,10 +131,18 @@ impl<'p> Plan<'p> {
             let failed = |error| format!("effect {effect}: {error}");
             for turn in self.env.effect_turns(&call.repeat, call.slot).map_err(failed)? {
                 let mut evaluator = self.env.evaluator(&turn);
-                let request =
-                    call.request.build(&mut |expr| evaluator.value(expr)).map_err(failed)?;
+                let mut fill = |expr: &Expr| match action.reads_an_answer(expr) {
+                    true => Ok(format!("${{{}}}", expr.syntax).into()),
+                    false => evaluator.value(expr),
+                };
+                let request = if call.late.is_some() {
+                    call.request.sketch(&mut fill)
+                } else {
+                    call.request.build(&mut fill)
+                };
+                let (request, late) = (request.map_err(failed)?, call.late.clone());
                 let index = turn.map(|(index, _)| index);
-                due.push(Due { effect, route: (route.clone(), earlier), index, request });
+                due.push(Due { effect, route: (route.clone(), earlier), index, request, late });
             }
         }
         Ok(due)

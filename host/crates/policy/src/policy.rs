@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use crate::clock::ClockUse;
 use crate::expr::Expr;
 use crate::value::{Column, Footprint, Statement, Text, Type, Value};
-use crate::{Budget, Call, Diagnostic, Manifest, Request, Returns, Schema, Settings};
+use crate::{Budget, Call, Diagnostic, Manifest, Remote, Request, Schema, Settings};
 
 #[derive(Debug)]
 pub struct Policy {
@@ -37,7 +37,10 @@ impl Policy {
 
     /// Every statement, behind the name of the query, report or action that has it.
     pub fn statements(&self) -> impl Iterator<Item = (&Text, &Sql)> {
-        let queries = self.queries.iter().map(|(name, query)| (name, &query.select.sql));
+        let queries = self
+            .queries
+            .iter()
+            .flat_map(|(name, query)| query.statements().map(move |sql| (name, sql)));
         let reports = self.reports.iter().map(|(name, report)| (name, &report.rules));
         let rules = reports.chain(self.actions.iter().map(|(name, action)| (name, &action.rules)));
         let facts = rules.flat_map(|(name, rules)| {
@@ -47,6 +50,17 @@ impl Policy {
             action.statements().map(move |(_, effect)| (name, &effect.sql))
         });
         queries.chain(facts).chain(effects)
+    }
+
+    /// Of its queries and reports, and of the actions on the menu.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let queries = self
+            .queries
+            .values()
+            .flat_map(|query| query.rules.remotes().into_iter().chain(query.remote()));
+        let reports = self.reports.values().flat_map(|report| report.rules.remotes());
+        let reads = queries.chain(reports).map(|remote| &remote.request);
+        reads.chain(self.menu().flat_map(|(_, action)| action.requests()))
     }
 
     /// The actions that the agent may propose.
@@ -60,7 +74,29 @@ impl Policy {
 pub struct Query {
     pub about: Option<String>,
     pub args: Schema,
-    pub select: Select,
+    /// They have to pass before it is asked.
+    pub rules: Rules,
+    pub asks: Asks,
+    /// Of its answer.
+    pub ty: Type,
+}
+
+#[derive(Debug)]
+pub enum Asks {
+    Database(Select),
+    Service(Remote),
+}
+
+impl Query {
+    /// Those of its facts, and then its own.
+    pub fn statements(&self) -> impl Iterator<Item = &Sql> {
+        let own = if let Asks::Database(select) = &self.asks { Some(&select.sql) } else { None };
+        self.rules.facts.iter().filter_map(Fact::sql).chain(own)
+    }
+
+    pub fn remote(&self) -> Option<&Remote> {
+        if let Asks::Service(remote) = &self.asks { Some(remote) } else { None }
+    }
 }
 
 #[derive(Debug)]
@@ -119,15 +155,20 @@ impl Action {
         self.calls.iter().any(|call| !call.on_failure.is_empty())
     }
 
-    /// Its HTTP facts, then its HTTP effects.
+    /// Those of its facts, then those of its effects.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        let gets = self.rules.facts.iter().filter_map(Fact::get);
-        gets.chain(self.calls.iter().map(|call| &call.request))
+        let reads = self.rules.remotes().into_iter().map(|remote| &remote.request);
+        reads.chain(self.calls.iter().map(|call| &call.request))
     }
 
     /// Whether deciding waits for something outside the database.
     pub fn is_slow(&self) -> bool {
-        !self.review.is_empty() || self.rules.facts.iter().any(|fact| fact.get().is_some())
+        !self.review.is_empty() || !self.rules.remotes().is_empty()
+    }
+
+    /// Whether an expression reads the answer to one of its requests.
+    pub(crate) fn reads_an_answer(&self, expr: &Expr) -> bool {
+        self.calls.iter().filter_map(|call| call.slot).any(|slot| expr.reads.contains(&slot))
     }
 }
 
@@ -142,6 +183,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// What its facts ask of services, in its reports too.
+    pub fn remotes(&self) -> Vec<&Remote> {
+        self.facts.iter().flat_map(Fact::remotes).collect()
+    }
+
     /// The facts that these expressions rest on, directly or through other facts, in order.
     pub fn facts_behind<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<&Fact> {
         let mut slots: BTreeSet<usize> =
@@ -176,8 +222,7 @@ pub struct Fact {
 pub enum Source {
     Select(Select),
     Value(Expr),
-    /// An HTTP GET, and what its answer has to be.
-    Get(Request, Returns),
+    Remote(Remote),
     /// A report, by name, with an expression for each of its args.
     Report(Text, Arc<Report>, Vec<(Text, Expr)>),
 }
@@ -187,14 +232,18 @@ impl Fact {
         let own: Vec<_> = match &self.source {
             Source::Select(select) => select.sql.params.iter().map(|param| &param.expr).collect(),
             Source::Value(expr) => vec![expr],
-            Source::Get(request, _) => request.exprs(),
+            Source::Remote(remote) => remote.request.exprs(),
             Source::Report(_, _, args) => args.iter().map(|(_, expr)| expr).collect(),
         };
         self.repeat.each.iter().chain(&self.repeat.when).chain(own)
     }
 
-    pub fn get(&self) -> Option<&Request> {
-        if let Source::Get(request, _) = &self.source { Some(request) } else { None }
+    pub fn remotes(&self) -> Vec<&Remote> {
+        match &self.source {
+            Source::Remote(remote) => vec![remote],
+            Source::Report(_, report, _) => report.rules.remotes(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn sql(&self) -> Option<&Sql> {
@@ -207,6 +256,8 @@ pub struct Select {
     pub sql: Sql,
     /// A list of rows, and not one row or null.
     pub many: bool,
+    /// The columns of JSON whose fields are declared.
+    pub typed: Vec<(Text, Schema)>,
 }
 
 #[derive(Debug)]

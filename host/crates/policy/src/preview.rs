@@ -83,7 +83,12 @@ impl Showing<'_> {
         }
         for call in &self.action.calls {
             for turn in self.env.effect_turns(&call.repeat, None)? {
-                let request = call.request.build(&mut |expr| self.value(expr, &turn))?;
+                let fill = &mut |expr: &Expr| self.value(expr, &turn);
+                let request = if call.late.is_some() {
+                    call.request.sketch(fill)
+                } else {
+                    call.request.build(fill)
+                }?;
                 let mut settling = |effects: &[Effect]| -> Result<_, EvalError> {
                     effects.iter().map(|effect| self.sql(effect, &turn)).collect()
                 };

@@ -20,6 +20,17 @@ pub struct Schema {
     /// Whether an object drops the keys that it does not declare, and is not rejected for them.
     pub ignores_unknown: bool,
     pub about: Option<String>,
+    pub spelling: Spelling,
+}
+
+/// Where and how a service's answer has a field, if not under its own name and as its type is written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spelling {
+    pub key: Option<String>,
+    /// In lower case.
+    pub header: Option<String>,
+    /// For a time that is a count since 1970.
+    pub nanos_each: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +56,25 @@ impl Schema {
             Kind::List { .. } => Some(Value::Int(1_000)),
             _ => None,
         };
-        Self { kind, min: None, max, optional: false, ignores_unknown: false, about: None }
+        Self {
+            kind,
+            min: None,
+            max,
+            optional: false,
+            ignores_unknown: false,
+            about: None,
+            spelling: Spelling::default(),
+        }
+    }
+
+    /// Whether it or any part of it passes the test.
+    pub(crate) fn has(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self)
+            || match &self.kind {
+                Kind::List { of, .. } => of.has(test),
+                Kind::Object(fields) => fields.values().any(|field| field.has(test)),
+                _ => false,
+            }
     }
 
     /// How many declarations it has, itself included.

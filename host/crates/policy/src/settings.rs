@@ -1,5 +1,6 @@
 //! The parts of a manifest that configure the host, and that need no database to read.
 
+use std::path::Path;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -15,6 +16,20 @@ pub struct Settings {
     pub services: IndexMap<Text, Service>,
     pub model: Option<Model>,
     pub reviewers: IndexMap<Text, Reviewer>,
+}
+
+impl Settings {
+    /// Says where the relative paths of its services and its model start.
+    pub fn set_folder(&mut self, folder: &Path) {
+        let model = self.model.iter_mut().filter_map(|model| match &mut model.source {
+            ModelSource::Endpoint(service) => Some(service),
+            ModelSource::Script(_) => None,
+        });
+        self.services
+            .values_mut()
+            .chain(model)
+            .for_each(|service| service.folder = folder.to_owned());
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +54,15 @@ pub struct Database {
     pub setup: Vec<String>,
     /// In which PostgreSQL's `timestamp` columns are kept.
     pub time_zone: Option<TimeZone>,
+    /// False if the manifest names none, and it is only for Proviso's own tables.
+    pub is_users: bool,
+}
+
+impl Database {
+    pub(crate) fn own() -> Self {
+        let url = Setting::Literal("sqlite:proviso.db".to_owned());
+        Self { url, read_url: None, setup: Vec::new(), time_zone: None, is_users: false }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use crate::env::{Env, Turn};
 use crate::expr::EvalError;
 use crate::plan::Step;
-use crate::value::{Response, Type, Value};
+use crate::value::{Outgoing, Response, Value};
 use crate::{Action, Call, Context, Due, Kept, Plan, Policy};
 
 /// What a response says of the effect.
@@ -62,12 +62,27 @@ impl<'p> Settlement<'p> {
         Some(Self { policy, action, call: call_of(action, requests.first()?)?, requests, env })
     }
 
+    /// The next request, if it is a sketch, now that the answers that it reads have come.
+    pub fn plan(&mut self) -> Result<Option<Outgoing>, String> {
+        let due = &self.requests[0];
+        if due.late.is_none() {
+            return Ok(None);
+        }
+        let planned = turn_of(&mut self.env, self.call, due).and_then(|turn| {
+            let mut evaluator = self.env.evaluator(&turn);
+            self.call.request.build(&mut |expr| evaluator.value(expr))
+        });
+        planned.map(Some).map_err(|error| format!("effect {}: {error}", due.effect))
+    }
+
     /// Binds `response`. A status of 0 stands for none. The error is why its body is null.
     pub fn receive(&mut self, response: &Response) -> Result<(), String> {
         // A refusal need not have the fields that a success must.
-        let body = match (&self.call.returns.ty, response.status) {
-            (Type::Null, _) | (_, ..300) => self.call.returns.read(&response.body),
-            (ty, _) => ty.read("the body", &response.body),
+        let returns = &self.call.returns;
+        let body = if response.status < 300 {
+            returns.read(response)
+        } else {
+            returns.read_leniently(response)
         };
         self.bind_response(self.call, response, body.clone().unwrap_or_default());
         body.map(drop)
@@ -79,8 +94,8 @@ impl<'p> Settlement<'p> {
     }
 
     /// Reads the response that was last received. Only a 2xx or a 4xx can be definite.
-    pub fn reading(&mut self, status: u16) -> Result<Reading, EvalError> {
-        let call = self.call;
+    pub fn reading(&mut self, response: &Response) -> Result<Reading, EvalError> {
+        let (call, status) = (self.call, response.status);
         let turn = turn_of(&mut self.env, call, &self.requests[0])?;
         let mut evaluator = self.env.evaluator(&turn);
         let (is_ok, is_refusal) = ((200..300).contains(&status), (400..500).contains(&status));
@@ -93,8 +108,9 @@ impl<'p> Settlement<'p> {
         }
         let again = match &call.retry_if {
             Some(test) => evaluator.test(test)?,
-            None if call.idempotency_header.is_some() => matches!(status, 408 | 409 | 429 | 500..),
-            None => status == 429,
+            // A secret may be in the middle of being replaced.
+            None if status == 401 || response.is_throttled() => true,
+            None => call.idempotency_header.is_some() && matches!(status, 408 | 409 | 500..),
         };
         // A conflict under an idempotency key means that an earlier request is being served.
         let is_busy = status == 409 && call.idempotency_header.is_some();
@@ -110,7 +126,8 @@ impl<'p> Settlement<'p> {
         let call = self.call;
         let test = call.success_if.as_ref().filter(|_| !call.judges_headers)?;
         let turn = turn_of(&mut self.env, call, &self.requests[0]).ok()?;
-        let body = call.returns.read(body).ok()?;
+        let body =
+            call.returns.read(&Response { body: body.to_owned(), ..Response::default() }).ok()?;
         let statuses = if call.judges_status { 200..300 } else { 200..201 };
         let refusals = (400..500).filter(|_| call.judges_status);
         let mut judge = |status| {
@@ -157,7 +174,7 @@ impl<'p> Settlement<'p> {
     }
 
     fn bind_blank(&mut self, call: &Call) {
-        let body = call.returns.ty.read("the body", "{}").unwrap_or_default();
+        let body = call.returns.ty().read("the body", "{}").unwrap_or_default();
         self.bind_response(call, &Response::default(), body);
     }
 
@@ -181,5 +198,6 @@ fn turn_of(env: &mut Env, call: &Call, due: &Due) -> Result<Turn, EvalError> {
 /// The effect that made `due`, if the action still has it.
 fn call_of<'p>(action: &'p Action, due: &Due) -> Option<&'p Call> {
     let (route, earlier) = &due.route;
-    action.calls.iter().filter(|call| call.request.route() == *route).nth(*earlier)
+    let call = action.calls.iter().filter(|call| call.request.route() == *route).nth(*earlier)?;
+    (due.late.is_none() || due.late == call.late).then_some(call)
 }

@@ -48,6 +48,8 @@ use proviso_policy::value::Access;
 fn wanted(access: Access) -> &'static str {
     match access {
         Access::Read => "a query or a fact must be one SELECT",
-        Access::Write => "an effect must be one INSERT, UPDATE or DELETE",
+        Access::Write => {
+            "an effect must be one INSERT, UPDATE or DELETE, or on PostgreSQL call a function or a procedure that writes"
+        }
     }
 }

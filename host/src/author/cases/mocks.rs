@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use proviso_gate::http::{Failure, Transport};
+use proviso_gate::services::{Failure, Transport};
 use proviso_policy::value::{Body, Outgoing, Response, to_json_text};
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -16,6 +16,10 @@ use serde_json::value::RawValue;
 pub(super) struct Canned {
     method: Option<String>,
     path: Option<String>,
+    tool: Option<String>,
+    /// For a tool, its `isError`.
+    #[serde(default)]
+    error: bool,
     status: Option<u16>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
@@ -31,6 +35,7 @@ pub(super) struct Expected {
     service: Option<String>,
     method: Option<String>,
     path: Option<String>,
+    tool: Option<String>,
     /// Fields that it must have. A form's are strings.
     #[serde(default)]
     body: BTreeMap<String, Json>,
@@ -75,21 +80,27 @@ impl Mocks {
 #[async_trait]
 impl Transport for Mocks {
     async fn send(&self, request: &Outgoing, _: Option<(&str, &str)>) -> Result<Response, Failure> {
+        let mut state = self.state();
+        state.sent.push(request.clone());
+        state.answer(request)
+    }
+
+    async fn read(&self, request: &Outgoing) -> Result<Response, Failure> {
         self.state().answer(request)
     }
 }
 
 impl State {
     fn answer(&mut self, request: &Outgoing) -> Result<Response, Failure> {
-        self.sent.extend((request.method != "GET").then(|| request.clone()));
         let answers = self.canned.entry(request.service.clone()).or_default();
         let fitting: Vec<_> = (0..answers.len())
             .filter(|at| {
                 fits(&answers[*at].method, &request.method)
                     && fits(&answers[*at].path, &request.path)
+                    && fits(&answers[*at].tool, &request.path)
             })
             .collect();
-        let Canned { status, headers, body, drop, .. } = match fitting[..] {
+        let Canned { status, error, headers, body, drop, .. } = match fitting[..] {
             [last] => answers[last].clone(),
             [first, ..] => answers.remove(first),
             [] => {
@@ -106,7 +117,7 @@ impl State {
             )));
         }
         Ok(Response {
-            status: status.unwrap_or(200),
+            status: status.unwrap_or(if error { Response::TOOL_ERROR } else { 200 }),
             headers: headers
                 .into_iter()
                 .map(|(name, value)| (name.to_lowercase(), value))
@@ -126,6 +137,7 @@ impl Expected {
         fits(&self.service, &sent.service)
             && fits(&self.method, &sent.method)
             && fits(&self.path, &sent.path)
+            && fits(&self.tool, &sent.path)
             && self.body.iter().all(|(field, value)| body[field] == *value)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use proviso_policy::value::{Text, Type};
-use proviso_policy::{Kind, Policy, Schema, Select};
+use proviso_policy::{Kind, Policy, Schema};
 
 #[derive(Default)]
 pub(super) struct Outline {
@@ -49,7 +49,7 @@ pub(super) struct Function {
 }
 
 pub(super) enum Call {
-    Query { row: String, many: bool, decimals: Vec<Text> },
+    Query { row: Ty, many: bool, decimals: Vec<Text> },
     Report,
     Propose,
 }
@@ -69,7 +69,7 @@ impl Outline {
     pub fn of(policy: &Policy) -> Self {
         let mut outline = Self::default();
         for (name, query) in &policy.queries {
-            let call = outline.query(name, &query.select);
+            let call = outline.query(name, &query.ty);
             outline.function(name, query.about.as_deref(), &query.args, call);
         }
         for (name, report) in &policy.reports {
@@ -96,23 +96,30 @@ impl Outline {
         self.functions.push(Function { name: name.clone(), about: words.join(" "), args, call });
     }
 
-    fn query(&mut self, name: &str, select: &Select) -> Call {
-        let statement = &select.sql.statement;
-        let columns = statement.names.iter().zip(&statement.columns).map(|(name, (_, stored))| {
-            let ty = match stored.ty() {
-                Type::Bool => Ty::Bool,
-                Type::Int => Ty::Int,
-                Type::Decimal => Ty::Decimal,
-                Type::String | Type::Date | Type::Timestamp => Ty::String,
-                _ => Ty::Json,
-            };
-            Field { name: name.clone(), ty, optional: true }
-        });
-        let columns: Vec<_> = columns.collect();
+    fn query(&mut self, name: &str, answer: &Type) -> Call {
+        let cell = |ty: &Type| match ty {
+            Type::Bool => Ty::Bool,
+            Type::Int => Ty::Int,
+            Type::Decimal => Ty::Decimal,
+            Type::String | Type::Enum(_) | Type::Date | Type::Timestamp => Ty::String,
+            _ => Ty::Json,
+        };
+        let (row, many) =
+            if let Type::List(row) = answer { (&**row, true) } else { (answer, false) };
+        let Type::Record(fields) = row else {
+            // The SDKs make decimals only of a row's fields.
+            let row = if *row == Type::Decimal { Ty::String } else { cell(row) };
+            return Call::Query { row, many, decimals: Vec::new() };
+        };
+        let columns = Vec::from_iter(fields.iter().map(|(name, ty)| Field {
+            name: name.clone(),
+            ty: cell(ty),
+            optional: true,
+        }));
         let decimals = columns.iter().filter(|column| matches!(column.ty, Ty::Decimal));
         let decimals = decimals.map(|column| column.name.clone()).collect();
-        let row = self.define(&format!("{}Row", pascal(name)), Definition::Row(columns));
-        Call::Query { row, many: select.many, decimals }
+        let row = Ty::Named(self.define(&format!("{}Row", pascal(name)), Definition::Row(columns)));
+        Call::Query { row, many, decimals }
     }
 
     fn fields(&mut self, stem: &str, object: &Schema) -> Vec<Field> {

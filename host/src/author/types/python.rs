@@ -37,6 +37,7 @@ fn function(Function { name, about, args, call }: &Function) -> String {
     let plain = format!("host.{verb}(\"{name}\", args)");
     let (answer, body) = match call {
         Call::Query { row, many, decimals } => {
+            let row = ty(row, false);
             let answer = if *many { format!("list[{row}]") } else { format!("{row} | None") };
             let body = format!("cast({answer}, host.query(\"{name}\", args, {}))", list(decimals));
             (answer, body)

@@ -51,8 +51,8 @@ fn enumeration(name: &str, members: &[Text]) -> String {
 
 fn function(Function { name, about, args, call }: &Function) -> String {
     let answer = match call {
-        Call::Query { row, many: true, .. } => format!("Vec<{row}>"),
-        Call::Query { row, .. } => format!("Option<{row}>"),
+        Call::Query { row, many: true, .. } => format!("Vec<{}>", ty(row, false)),
+        Call::Query { row, .. } => ty(row, true),
         Call::Report => "Report".to_owned(),
         Call::Propose => "Outcome".to_owned(),
     };

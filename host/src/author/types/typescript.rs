@@ -35,7 +35,11 @@ fn record(name: &str, fields: &[Field], is_args: bool) -> String {
 fn function(Function { name, about, args, call }: &Function, names: &mut Names) -> String {
     let (answer, more) = match call {
         Call::Query { row, many, decimals } => (
-            if *many { format!("{row}[]") } else { format!("{row} | null") },
+            if *many {
+                format!("{}[]", ty(row, false))
+            } else {
+                format!("{} | null", ty(row, false))
+            },
             format!(", [{}]", quoted(decimals, ", ")),
         ),
         Call::Report => ("Report".to_owned(), String::new()),

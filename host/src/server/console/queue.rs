@@ -120,8 +120,13 @@ fn preview(steps: &mut Vec<Step>, kind: &'static str, effect: &Preview) {
 }
 
 fn sending(request: &Outgoing) -> Step {
-    let values = request.body.iter().map(|body| body.text().to_owned()).collect();
-    Step { kind: "HTTP", text: request.to_string(), values }
+    let headers = request.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+    let values = headers.chain(request.body.iter().map(|body| body.text().to_owned())).collect();
+    Step {
+        kind: if request.method == Outgoing::TOOL { "MCP" } else { "HTTP" },
+        text: request.to_string(),
+        values,
+    }
 }
 
 pub(super) async fn outbox(

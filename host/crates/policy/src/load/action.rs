@@ -7,8 +7,9 @@ use super::document::{Item, Node, identifier};
 use super::format::{FREE_ON_FAILURE, SHARED_ONCE};
 use super::names::Names;
 use super::{Loader, Result, args};
-use crate::value::{Purpose, Text, Type, suggest};
-use crate::{Action, Call, Effect, Expr, Query};
+use crate::env::Env;
+use crate::value::{Purpose, Text, Type, sha256, suggest, to_json_text};
+use crate::{Action, Call, Effect, Expr};
 
 const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
 
@@ -19,14 +20,6 @@ enum AnyEffect {
 }
 
 impl<'a> Loader<'a> {
-    pub(super) fn query(&mut self, node: &'a Node) -> Result<Query> {
-        node.only(&["about", "args", "one", "many", "types"])?;
-        let args = args::fields(node, "args", &self.types)?;
-        let (select, _) =
-            Names::new(self, node, &args).without_proposal().without_facts().select(node, None)?;
-        Ok(Query { about: node.read("about", Node::owned)?, args, select })
-    }
-
     pub(super) fn action(&mut self, node: &'a Node) -> Result<Action> {
         node.only(&[
             "about",
@@ -43,7 +36,7 @@ impl<'a> Loader<'a> {
             "free_on_failure",
             "result",
         ])?;
-        let args = args::fields(node, "args", &self.types)?;
+        let args = args::inputs(node, "args", &self.types)?;
         let review = node.list("review")?.iter().map(|name| self.defined("reviewers", name));
         let review = review.map(|found| Ok(found?.key.clone())).collect::<Result<_>>()?;
         let mut names = Names::new(self, node, &args);
@@ -75,7 +68,10 @@ impl<'a> Loader<'a> {
 
     /// Only the author can say that SQL which has run leaves nothing done.
     fn frees_on_failure(&mut self, node: &Node, action: &Action) -> Result<bool> {
-        if !action.has_on_failure() {
+        // Nor does a tool's error say that it has done nothing.
+        if action.calls.first().is_some_and(|call| call.request.is_tool()) {
+            return node.flag(FREE_ON_FAILURE.key);
+        } else if !action.has_on_failure() {
             return Ok(node
                 .read(FREE_ON_FAILURE.key, Node::bool)?
                 .unwrap_or(action.effects.is_empty()));
@@ -106,7 +102,7 @@ impl Names<'_, '_> {
     }
 
     fn effects(&mut self) -> Result<(Vec<Effect>, Vec<Call>)> {
-        let (mut effects, mut calls, mut named) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut effects, mut calls) = (Vec::new(), Vec::new());
         for entry in self.owner.list("effects")? {
             let shared = self.used_in_place(entry, "effects")?;
             let loaded = match shared {
@@ -120,18 +116,32 @@ impl Names<'_, '_> {
                     let error = entry.error("SQL effects are committed before any request is sent");
                     return Err(error.help(help));
                 }
-                AnyEffect::Http(call) => {
-                    named.push(shared.unwrap_or(entry).get("name"));
+                AnyEffect::Http(mut call) => {
+                    call.late = self.late_terms(&call, &calls);
+                    let (ty, many) = (call.returns.ty(), call.repeat.each.is_some());
+                    call.slot = shared
+                        .unwrap_or(entry)
+                        .read("name", |name| self.name_effect(name, ty, many))?;
                     calls.push(call);
                 }
             }
         }
-        // Every request is fixed before the first is sent, so only `result` can read these.
-        for (call, name) in calls.iter_mut().zip(named) {
-            let (ty, many) = (call.returns.ty.clone(), call.repeat.each.is_some());
-            call.slot = name.map(|name| self.name_effect(name, ty, many)).transpose()?;
-        }
         Ok((effects, calls))
+    }
+
+    /// A request that reads an earlier answer is planned when its turn comes, perhaps on another node.
+    /// That node's policy has to be the same in all of this.
+    fn late_terms(&self, call: &Call, earlier: &[Call]) -> Option<String> {
+        let exprs = call.request.exprs();
+        let reads = |slot: usize| exprs.iter().any(|expr| expr.reads.contains(&slot));
+        let answers = earlier.iter().filter(|call| call.slot.is_some_and(reads));
+        let answers = Vec::from_iter(
+            answers.map(|call| format!("{} returns {}", call.request.route(), call.returns)),
+        );
+        let consts = reads(Env::CONSTS).then_some(&self.loader.consts.0);
+        let each = call.repeat.each.as_ref().map(|each| each.syntax.to_string());
+        (!answers.is_empty())
+            .then(|| sha256(to_json_text(&(call.request.to_string(), answers, consts, each))))
     }
 
     fn any_effect(&mut self, node: &Node) -> Result<AnyEffect> {

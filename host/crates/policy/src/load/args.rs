@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::Result;
 use super::document::{Item, Node};
-use crate::schema::{Kind, Schema};
+use super::{Diagnostic, Result};
+use crate::schema::{Kind, Schema, Spelling};
 use crate::value::{Moment, Pattern, Text, Value, suggest, time};
 
 const TYPES: [&str; 9] =
@@ -28,8 +28,20 @@ pub(super) fn named_types(root: &Node) -> Result<Named> {
     Ok(named)
 }
 
+/// As [`fields`], for what is handed to the host and not answered by a service.
+pub(super) fn inputs(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
+    let schema = fields(owner, key, types)?;
+    if schema.has(&|part| part.spelling != Spelling::default()) {
+        return Err(owner
+            .need(key)?
+            .key_span
+            .error("`json`, `header` and `unit` are for the fields of `returns`"));
+    }
+    Ok(schema)
+}
+
 /// The object whose fields are declared at `key`. It is empty if the key is not there.
-pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
+fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
     let (mut fields, mut size) = (IndexMap::new(), 0);
     for field in owner.section(key)? {
         let schema = schema(field, types)?;
@@ -39,7 +51,13 @@ pub(super) fn fields(owner: &Node, key: &str, types: &Named) -> Result<Schema> {
                 "`{key}` has more than {MAX_DECLARATIONS} fields, counting those inside each use of a type"
             )));
         }
-        fields.insert(field.name()?, schema);
+        let hint = |error: Diagnostic| {
+            error.note(format!("in `returns`, give it a name and write `json = \"{}\"`", field.key))
+        };
+        fields.insert(
+            field.name().map_err(|error| if key == "fields" { hint(error) } else { error })?,
+            schema,
+        );
     }
     Ok(Schema::new(Kind::Object(fields)))
 }
@@ -70,6 +88,9 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
                 "optional",
                 "about",
                 "ignore_unknown",
+                "json",
+                "header",
+                "unit",
             ])?;
             node.need("type")?.string()?
         }
@@ -77,23 +98,24 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
     if let Some(schema) = types.get(name) {
         let mut schema = schema.clone();
         if is_table {
-            refine(&mut schema, node.only(&["type", "optional", "about"])?)?;
+            refine(&mut schema, node.only(&["type", "optional", "about", "json"])?)?;
         }
         return Ok(schema);
     }
     let need =
         |key: &str| node.get(key).ok_or_else(|| node.error(format!("this {name} needs `{key}`")));
     let (kind, keys): (_, &[&str]) = match name {
-        "string" => {
-            (Kind::String { pattern: node.read("pattern", pattern)? }, &["min", "max", "pattern"])
-        }
-        "int" => (Kind::Int, &["min", "max"]),
+        "string" => (
+            Kind::String { pattern: node.read("pattern", pattern)? },
+            &["min", "max", "pattern", "header"],
+        ),
+        "int" => (Kind::Int, &["min", "max", "header"]),
         "decimal" => {
             (Kind::Decimal { scale: node.read("scale", Node::scale)? }, &["min", "max", "scale"])
         }
         "bool" => (Kind::Bool, &[]),
         "date" => (Kind::Date, &["min", "max"]),
-        "timestamp" => (Kind::Timestamp, &["min", "max"]),
+        "timestamp" => (Kind::Timestamp, &["min", "max", "unit"]),
         "enum" => (members(need("enum")?)?, &["enum"]),
         "list" => (
             Kind::List { of: Box::new(schema(need("of")?, types)?), unique: node.flag("unique")? },
@@ -112,7 +134,7 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
     };
     let mut schema = Schema::new(kind);
     if is_table {
-        node.only(&[&["type", "optional", "about"], keys].concat())?;
+        node.only(&[&["type", "optional", "about", "json"], keys].concat())?;
         refine(&mut schema, node)?;
         schema.ignores_unknown = node.flag("ignore_unknown")?;
     }
@@ -122,6 +144,11 @@ pub(super) fn schema(node: &Node, types: &Named) -> Result<Schema> {
 fn refine(schema: &mut Schema, node: &Node) -> Result<()> {
     schema.optional = node.read("optional", Node::bool)?.unwrap_or(schema.optional);
     schema.about = node.read("about", Node::owned)?.or(schema.about.take());
+    let spelling = &mut schema.spelling;
+    spelling.key = node.read("json", Node::owned)?.or(spelling.key.take());
+    spelling.header =
+        node.read("header", Node::string)?.map(str::to_lowercase).or(spelling.header.take());
+    spelling.nanos_each = node.read("unit", unit)?.or(spelling.nanos_each);
     schema.min = node.read("min", |min| bound(&schema.kind, min))?.or(schema.min.take());
     schema.max = node.read("max", |max| bound(&schema.kind, max))?.or(schema.max.take());
     match (&schema.min, &schema.max) {
@@ -129,6 +156,15 @@ fn refine(schema: &mut Schema, node: &Node) -> Result<()> {
             Err(node.need("min")?.error(format!("`min` is above `max`, which is {max}")))
         }
         _ => Ok(()),
+    }
+}
+
+fn unit(node: &Node) -> Result<i64> {
+    match node.string()? {
+        "s" => Ok(1_000_000_000),
+        "ms" => Ok(1_000_000),
+        "us" => Ok(1_000),
+        _ => Err(node.wanted(r#""s", "ms" or "us""#)),
     }
 }
 

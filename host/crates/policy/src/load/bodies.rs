@@ -3,19 +3,19 @@
 use super::document::{Item, Node};
 use super::format::{JSON_ABSENT, JSON_DECIMALS, MISSING_FIELDS, OPTIONAL_FACT};
 use super::names::Names;
-use super::{Result, args};
+use super::{Result, args, remote};
 use crate::value::{Type, Value};
 use crate::{Encoding, Form, Kind, Part, Returns, Schema, Shape, Syntax, Template};
 
 impl Names<'_, '_> {
-    /// The `json` or the `form` of an effect. `each` is the list that the effect is repeated over.
+    /// The `json`, `form` or `with` of a request. `each` is the list that it is repeated over.
     pub(super) fn body(
         &mut self,
         effect: &Node,
         each: Option<&Syntax>,
         item: Option<&Type>,
     ) -> Result<Option<(Encoding, Shape)>> {
-        let json = effect.get("json");
+        let json = effect.get("json").or(effect.get("with"));
         let keys = [JSON_ABSENT.key, JSON_DECIMALS.key];
         if let (None, Some(stray)) = (json, keys.iter().find_map(|key| effect.get(key))) {
             return Err(stray.key_span.error(format!("`{}` needs a `json` body", stray.key)));
@@ -23,7 +23,8 @@ impl Names<'_, '_> {
         if json.or(effect.get("form")).is_none() {
             return Ok(None);
         }
-        let node = effect.one_of(&["json", "form"])?;
+        let node = effect.one_of(&["json", "form", "with"])?;
+        effect.read("with", Node::entries)?;
         if json.is_none() {
             return Ok(Some((
                 Encoding::Form,
@@ -48,6 +49,33 @@ impl Names<'_, '_> {
             decimals_as_numbers: differs(&JSON_DECIMALS, has_decimal)?,
         };
         Ok(Some((encoding, shape)))
+    }
+
+    /// The `query` or the `headers` of a request.
+    pub(super) fn pairs(
+        &mut self,
+        table: &Node,
+        each: Option<&Syntax>,
+        item: Option<&Type>,
+    ) -> Result<Shape> {
+        let pairs = table.entries()?.values().map(|node| {
+            let shape = self.shape(node, each, item)?;
+            let is_flat = |ty: &Type| match ty {
+                Type::List(of) => {
+                    &*table.key == "query" && !matches!(**of, Type::List(_) | Type::Record(_))
+                }
+                other => !matches!(other, Type::Record(_)),
+            };
+            match &shape {
+                Shape::Table(_) => Err(node.wanted("one value")),
+                Shape::List(_) if &*table.key != "query" => Err(node.wanted("one value")),
+                _ if !shape.exprs().iter().all(|expr| is_flat(&expr.ty)) => {
+                    Err(node.wanted("one value"))
+                }
+                _ => Ok((node.key.clone(), shape)),
+            }
+        });
+        pairs.collect::<Result<_>>().map(Shape::Table)
     }
 
     fn shape(&mut self, node: &Node, each: Option<&Syntax>, item: Option<&Type>) -> Result<Shape> {
@@ -81,22 +109,25 @@ impl Names<'_, '_> {
         })
     }
 
-    /// The `returns` of an HTTP fact or effect.
+    /// The `returns` of a request.
     pub(super) fn returns(&mut self, owner: &Node) -> Result<Returns> {
         let node = owner.get("returns");
-        if let (None, Some(stray)) = (node, owner.get(MISSING_FIELDS.key)) {
+        if let (None, Some(stray)) = (node, owner.get(MISSING_FIELDS.key).or(owner.get("at"))) {
             return Err(stray.key_span.error(format!("`{}` needs `returns`", stray.key)));
         }
         let schema = node.map(|node| args::schema(node, &self.loader.types)).transpose()?;
         let owners = [owner, self.loader.defined("services", owner.need("service")?)?];
         let allows_missing = self.loader.chooses_as_format_1(&MISSING_FIELDS, &owners, node)?;
-        let must_exist = match owner.get("get") {
+        let must_exist = match owner.get("get").or(owner.get("post")) {
             None => false,
             path => !self.loader.chooses_as_format_1(&OPTIONAL_FACT, &[owner], path)?,
         };
         Ok(Returns {
-            ty: schema.as_ref().map_or(Type::Null, Schema::ty),
-            required: schema.filter(|_| !allows_missing).map(Box::new),
+            schema,
+            is_strict: !allows_missing,
+            at: owner.read("at", remote::path)?.unwrap_or_default(),
+            error_at: None,
+            paging: Default::default(),
             must_exist,
         })
     }

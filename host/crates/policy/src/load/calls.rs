@@ -1,11 +1,11 @@
-//! Loading HTTP requests, of facts and of effects.
+//! Loading requests to services, and the effects that make them.
 
 use std::time::Duration;
 
 use super::document::{Item, Node};
 use super::names::{Names, mistyped};
-use super::{Result, outside};
-use crate::value::{Purpose, Text, Type, suggest};
+use super::{Result, services};
+use crate::value::{Outgoing, Purpose, Text, Type, suggest};
 use crate::{Call, Effect, Form, Part, Repeat, Request, Syntax, Template};
 
 /// Those of a SQL effect alone come first.
@@ -19,6 +19,11 @@ pub(super) const ANY_EFFECT_KEYS: &[&str] = &[
     "service",
     "method",
     "path",
+    "tool",
+    "with",
+    "query",
+    "headers",
+    "at",
     "json",
     "form",
     "json_absent",
@@ -35,21 +40,30 @@ pub(super) const ANY_EFFECT_KEYS: &[&str] = &[
 
 const METHODS: [&str; 4] = ["POST", "PUT", "PATCH", "DELETE"];
 
+/// A tool has no idempotency key, and so is never called again.
+const NOT_OF_A_TOOL: [&str; 7] =
+    ["method", "query", "headers", "json", "form", "idempotency_header", "retry_if"];
+
+/// These would change where a request goes, or where it ends.
+const SET_BY_HOST: [&str; 4] = ["host", "content-length", "transfer-encoding", "connection"];
+
 /// Well inside the 24 hours for which services commonly remember an idempotency key.
 const RETRY_FOR: Duration = Duration::from_secs(3600);
 
 impl Names<'_, '_> {
     pub(super) fn call(&mut self, node: &Node) -> Result<Call> {
-        let (repeat, item) = self.repeat(node.only(&ANY_EFFECT_KEYS[3..])?)?;
-        let (item, written) = (item.as_ref(), node.need("method")?);
-        let name = written.string()?.to_uppercase();
-        let method = METHODS.into_iter().find(|method| *method == name).ok_or_else(|| {
-            written
-                .error(format!("`{name}` is not a method of an effect"))
-                .help(suggest(&name, METHODS))
-        })?;
-        let mut request = self.request(node, method, node.need("path")?, item)?;
-        request.body = self.body(node, repeat.each.as_ref().map(|each| &each.syntax), item)?;
+        let verb = node.one_of(&["path", "tool"])?;
+        let (method, unwanted): (_, &[&str]) = match &*verb.key {
+            "tool" => (Outgoing::TOOL, &NOT_OF_A_TOOL),
+            _ => (method(node.need("method")?)?, &["with"]),
+        };
+        let keys = Vec::from_iter(
+            ANY_EFFECT_KEYS[3..].iter().filter(|key| !unwanted.contains(key)).copied(),
+        );
+        let (repeat, item) = self.repeat(node.only(&keys)?)?;
+        let item = item.as_ref();
+        let request =
+            self.request(node, method, verb, repeat.each.as_ref().map(|each| &each.syntax), item)?;
         let service = self.loader.defined("services", node.need("service")?)?;
         let inherited = |key| node.get(key).or(service.get(key));
 
@@ -65,7 +79,7 @@ impl Names<'_, '_> {
         let response = Type::record([
             ("status", Type::Int),
             ("headers", Type::record(headers.iter().map(|name| (name.clone(), Type::String)))),
-            ("body", returns.ty.clone()),
+            ("body", returns.ty()),
         ]);
         let response = self.declare_late("response".into(), &node.span, response)?;
         let mut test = |key| {
@@ -85,10 +99,11 @@ impl Names<'_, '_> {
             on_success: self.settling(node.get("on_success"), item)?,
             on_failure: self.settling(node.get("on_failure"), item)?,
             idempotency_header: inherited("idempotency_header")
-                .map(|name| outside::header_name(name.string()?, &name.span))
+                .map(|name| services::header_name(name.string()?, &name.span))
                 .transpose()?,
             retry_for: inherited("retry_for").map_or(Ok(RETRY_FOR), Node::duration)?,
             slot: None,
+            late: None,
             repeat,
             request,
             response,
@@ -99,18 +114,68 @@ impl Names<'_, '_> {
         Ok(call)
     }
 
-    /// With no body.
+    /// `target` is its path, or the name of its tool. `each` is the list that it is repeated over.
     pub(super) fn request(
         &mut self,
         node: &Node,
         method: &'static str,
-        path: &Node,
+        target: &Node,
+        each: Option<&Syntax>,
         item: Option<&Type>,
     ) -> Result<Request> {
-        let service = self.loader.defined("services", node.need("service")?)?.key.clone();
-        let template = self.template(path, item)?;
-        vet_path(&template).map_err(|why| path.error(why))?;
-        Ok(Request { service, method, path: template, body: None })
+        let defined = self.loader.defined("services", node.need("service")?)?;
+        let (service, name) = (services::service(defined, self.loader.root)?, &defined.key);
+        let path = match (method == Outgoing::TOOL, service.has_tools()) {
+            (true, true) if target.string()?.contains("${") => {
+                return Err(target.error("the name of a tool cannot have a `${…}`"));
+            }
+            (true, true) => Template(vec![Part::Text(target.owned()?)]),
+            (true, false) => {
+                return Err(target
+                    .key_span
+                    .error(format!("service `{name}` has no `mcp`, and so no tools")));
+            }
+            (false, true) => {
+                return Err(target
+                    .key_span
+                    .error(format!("service `{name}` is an MCP server: name a `tool`")));
+            }
+            (false, false) => {
+                let template = self.template(target, item)?;
+                vet_path(&template).map_err(|why| target.error(why))?;
+                template
+            }
+        };
+        for header in node.section("headers")? {
+            let name = services::header_name(&header.key, &header.key_span)?.to_lowercase();
+            let keyed = [node, defined]
+                .into_iter()
+                .filter_map(|owner| owner.get("idempotency_header")?.string().ok());
+            let mut taken = defined
+                .section("headers")?
+                .map(|own| &*own.key)
+                .chain(keyed)
+                .chain(SET_BY_HOST)
+                .chain(defined.get("oauth2").map(|_| "authorization"));
+            if taken.any(|taken| taken.eq_ignore_ascii_case(&name)) {
+                return Err(header
+                    .key_span
+                    .error(format!("the service or the host sets `{}` itself", header.key)));
+            }
+        }
+        let account = service.account.map(|field| Node {
+            item: Item::Scalar(format!("caller.{field}").into()),
+            ..target.clone()
+        });
+        Ok(Request {
+            service: name.clone(),
+            method,
+            path,
+            query: node.read("query", |pairs| self.pairs(pairs, each, item))?,
+            headers: node.read("headers", |pairs| self.pairs(pairs, each, item))?,
+            body: self.body(node, each, item)?,
+            account: account.map(|field| self.expr(&field, None)).transpose()?,
+        })
     }
 
     /// A statement, a table with `sql` and `rows`, or a list of either.
@@ -136,6 +201,15 @@ impl Names<'_, '_> {
         });
         effects.collect()
     }
+}
+
+fn method(written: &Node) -> Result<&'static str> {
+    let name = written.string()?.to_uppercase();
+    METHODS.into_iter().find(|method| *method == name).ok_or_else(|| {
+        written
+            .error(format!("`{name}` is not a method of an effect"))
+            .help(suggest(&name, METHODS))
+    })
 }
 
 /// If it does not parse, loading it will say why.

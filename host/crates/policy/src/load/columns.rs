@@ -41,7 +41,15 @@ pub(super) fn declared(database: &Node, describe: Describe<'_>) -> Result<Arc<De
 }
 
 pub(super) fn types(owner: &Node) -> Result<BTreeMap<String, Stored>> {
-    owner.section("types")?.map(|node| Ok((node.key.to_string(), declaration(node)?))).collect()
+    let is_select = owner.get("sql").is_none();
+    let stored =
+        |node| if is_select && has_fields(node) { Ok(Stored::Json) } else { declaration(node) };
+    owner.section("types")?.map(|node| Ok((node.key.to_string(), stored(node)?))).collect()
+}
+
+/// Whether it declares what is inside a column of JSON.
+pub(super) fn has_fields(declaration: &Node) -> bool {
+    declaration.get("fields").or(declaration.get("of")).is_some()
 }
 
 fn declaration(node: &Node) -> Result<Stored> {

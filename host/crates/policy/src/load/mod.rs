@@ -11,11 +11,14 @@ mod diagnostic;
 mod document;
 mod format;
 mod include;
+mod model;
 mod names;
-mod outside;
+mod queries;
+mod remote;
 mod reports;
 mod rules;
 mod seals;
+mod services;
 mod settings;
 mod shapes;
 mod spellings;
@@ -177,9 +180,11 @@ impl<'a> Loader<'a> {
             root.read("consts", |consts| consts.entries().and_then(|_| consts.constant()))?;
         let consts =
             consts.unwrap_or_else(|| (Value::Record(Record::default()), Type::Record([].into())));
-        let declared = columns::declared(root.need("database")?, describe)?;
+        let declared = root
+            .read("database", |database| columns::declared(database, describe))?
+            .unwrap_or_default();
         let types = args::named_types(root)?;
-        let caller = args::fields(root, "caller", &types)?;
+        let caller = args::inputs(root, "caller", &types)?;
         Ok(Self {
             root,
             format,

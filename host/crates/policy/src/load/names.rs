@@ -23,8 +23,6 @@ pub(super) struct Names<'l, 'a> {
     loading: Vec<Text>,
     /// The slots that hold what effects returned.
     pub effect_slots: Vec<usize>,
-    /// A query has no facts.
-    has_facts: bool,
 }
 
 impl<'l, 'a> Names<'l, 'a> {
@@ -38,7 +36,6 @@ impl<'l, 'a> Names<'l, 'a> {
             facts: Vec::new(),
             loading: Vec::new(),
             effect_slots: Vec::new(),
-            has_facts: true,
         }
     }
 
@@ -50,10 +47,6 @@ impl<'l, 'a> Names<'l, 'a> {
 
     pub fn is_proposal(&self) -> bool {
         self.slots.iter().any(|(name, _)| &**name == "proposal")
-    }
-
-    pub fn without_facts(self) -> Self {
-        Self { has_facts: false, ..self }
     }
 
     pub fn into_rules(self, checks: Vec<Check>) -> Rules {
@@ -79,9 +72,7 @@ impl<'l, 'a> Names<'l, 'a> {
     /// fact goes before a shared one.
     pub fn bring(&mut self, name: &Text) -> Result<()> {
         let own = self.owner.get("facts").and_then(|facts| facts.get(name));
-        let Some(node) =
-            own.or_else(|| self.loader.root.get("facts")?.get(name)).filter(|_| self.has_facts)
-        else {
+        let Some(node) = own.or_else(|| self.loader.root.get("facts")?.get(name)) else {
             return Ok(());
         };
         if self.facts.iter().any(|fact| fact.name == *name) {
@@ -139,9 +130,7 @@ impl<'l, 'a> Names<'l, 'a> {
 
     /// The checker cannot suggest a fact that has not been loaded yet.
     fn misspelt_fact(&self, name: &Text) -> Option<String> {
-        if !self.has_facts
-            || matches!(&**name, "item" | "index")
-            || self.slots.iter().any(|(known, _)| known == name)
+        if matches!(&**name, "item" | "index") || self.slots.iter().any(|(known, _)| known == name)
         {
             return None;
         }

@@ -11,7 +11,7 @@ use crate::{Kind, Report, Source};
 impl<'a> Loader<'a> {
     pub(super) fn report(&mut self, node: &'a Node) -> Result<Arc<Report>> {
         node.only(&["about", "args", "use", "facts", "checks"])?;
-        let args = args::fields(node, "args", &self.types)?;
+        let args = args::inputs(node, "args", &self.types)?;
         let mut names = Names::new(self, node, &args).without_proposal();
         let checks = names.checks()?;
         if checks.is_empty() {
@@ -39,7 +39,7 @@ impl Names<'_, '_> {
         item: Option<&Type>,
     ) -> Result<(Source, Type)> {
         if !self.is_proposal() {
-            return Err(name.key_span.error("a report cannot be a fact of a report"));
+            return Err(name.key_span.error("a report can only be a fact of an action"));
         }
         let (wanted, reports) = (name.string()?, &self.loader.reports);
         let Some((key, report)) =

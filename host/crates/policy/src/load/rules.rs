@@ -1,8 +1,8 @@
 //! Loading facts and checks.
 
-use super::Result;
 use super::document::{Node, identifier};
 use super::names::Names;
+use super::{Result, args, columns, remote};
 use crate::value::{Purpose, Text, Type, suggest};
 use crate::{Check, Fact, Select, Source};
 
@@ -11,13 +11,25 @@ pub(super) const FACT_KEYS: &[&str] = &[
     "many",
     "value",
     "report",
-    "get",
-    "service",
-    "returns",
     "args",
     "types",
     "each",
     "when",
+    "get",
+    "post",
+    "tool",
+    "service",
+    "query",
+    "headers",
+    "json",
+    "form",
+    "with",
+    "json_absent",
+    "json_decimals",
+    "returns",
+    "at",
+    "error_at",
+    "pages",
     "optional",
     "missing_fields",
 ];
@@ -107,36 +119,29 @@ impl<'a> Names<'_, 'a> {
 
     pub(super) fn fact(&mut self, node: &Node) -> Result<Fact> {
         let (repeat, item) = self.repeat(node.only(FACT_KEYS)?)?;
-        let (source, ty) = match node.one_of(&["one", "many", "value", "report", "get"])? {
-            path if &*path.key == "get" => {
-                node.only(&[
-                    "get",
-                    "service",
-                    "returns",
-                    "optional",
-                    "missing_fields",
-                    "each",
-                    "when",
-                ])?;
-                let returns = node.need("returns").and_then(|_| self.returns(node))?;
-                let ty = returns.ty.clone();
-                (Source::Get(self.request(node, "GET", path, item.as_ref())?, returns), ty)
-            }
-            report if &*report.key == "report" => self.report_fact(
-                node.only(&["report", "args", "each", "when"])?,
-                report,
-                item.as_ref(),
-            )?,
-            value if &*value.key == "value" => {
-                node.only(&["value", "each", "when"])?;
-                let expr = self.expr(value, item.as_ref())?;
-                let ty = expr.ty.clone();
-                (Source::Value(expr), ty)
-            }
-            _ => self
-                .select(node.only(&["one", "many", "types", "each", "when"])?, item.as_ref())
-                .map(|(select, ty)| (Source::Select(select), ty))?,
-        };
+        let (source, ty) =
+            match node.one_of(&["one", "many", "value", "report", "get", "post", "tool"])? {
+                verb if remote::VERBS.contains(&&*verb.key) => {
+                    let each = repeat.each.as_ref().map(|each| &each.syntax);
+                    let remote = self.remote(node, &["each", "when"], verb, each, item.as_ref())?;
+                    let ty = remote.returns.ty();
+                    (Source::Remote(remote), ty)
+                }
+                report if &*report.key == "report" => self.report_fact(
+                    node.only(&["report", "args", "each", "when"])?,
+                    report,
+                    item.as_ref(),
+                )?,
+                value if &*value.key == "value" => {
+                    node.only(&["value", "each", "when"])?;
+                    let expr = self.expr(value, item.as_ref())?;
+                    let ty = expr.ty.clone();
+                    (Source::Value(expr), ty)
+                }
+                _ => self
+                    .select(node.only(&["one", "many", "types", "each", "when"])?, item.as_ref())
+                    .map(|(select, ty)| (Source::Select(select), ty))?,
+            };
         let name = node.name()?;
         let slot = self.declare(
             name.clone(),
@@ -149,9 +154,21 @@ impl<'a> Names<'_, 'a> {
     pub(super) fn select(&mut self, node: &Node, item: Option<&Type>) -> Result<(Select, Type)> {
         let text = node.one_of(&["one", "many"])?;
         let purpose = if self.is_proposal() { Purpose::Fact } else { Purpose::Read };
-        let (sql, row) = self.sql(node, text, purpose, item)?;
+        let (sql, mut row) = self.sql(node, text, purpose, item)?;
+        let typed = node.section("types")?.filter(|column| columns::has_fields(column));
+        let typed =
+            typed.map(|column| Ok((column.key.clone(), args::schema(column, &self.loader.types)?)));
+        let typed = typed.collect::<Result<Vec<_>>>()?;
+        if let Type::Record(fields) = &row {
+            let declared =
+                |name| typed.iter().find(|(typed, _)| typed == name).map(|(_, schema)| schema.ty());
+            row =
+                Type::record(fields.iter().map(|(name, ty)| {
+                    (name.clone(), declared(name).unwrap_or_else(|| ty.clone()))
+                }));
+        }
         let many = &*text.key == "many";
-        Ok((Select { sql, many }, if many { Type::list(row) } else { row }))
+        Ok((Select { sql, many, typed }, if many { Type::list(row) } else { row }))
     }
 
     /// A shared check with no `id` goes by its key.

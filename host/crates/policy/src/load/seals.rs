@@ -54,12 +54,24 @@ impl Seal<'_> {
         let what = &self.what;
         let step =
             |touch: &Touch| touch.via.as_ref().map(|via| format!("{via} → ")).unwrap_or_default();
-        if let Some(fact) = self.facts.iter().find(|fact| fact.get().is_some()) {
-            let error = self
-                .at
-                .key_span
-                .error(format!("{what} is sealed, but what it reads cannot be shown"));
-            return Err(error.note(format!("fact `{}` comes from a service", fact.name)));
+        for (fact, remote) in self
+            .facts
+            .iter()
+            .flat_map(|fact| fact.remotes().into_iter().map(|remote| (&fact.name, remote)))
+        {
+            let service = &remote.request.service;
+            let calls_it =
+                |action: &Action| action.calls.iter().any(|call| call.request.service == *service);
+            if let Some((name, _)) = actions.iter().find(|(_, action)| calls_it(action)) {
+                let why = format!(
+                    "{what} is sealed, but action `{name}` has an effect on service `{service}`, which it reads"
+                );
+                return Err(self
+                    .at
+                    .key_span
+                    .error(why)
+                    .note(format!("fact `{fact}` comes from that service")));
+            }
         }
         for (fact, sql) in self.facts.iter().filter_map(|fact| Some((&fact.name, fact.sql()?))) {
             if sql.footprint.opaque {

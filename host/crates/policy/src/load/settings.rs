@@ -1,32 +1,37 @@
 //! Reading the tables that configure the host.
 
 use super::document::{Item, Node};
-use super::{Result, outside};
+use super::{Result, model, services};
 use crate::settings::{Agent, Database, Limits, Reviewer, Settings};
 use crate::value::{Record, Setting, Text, Value, suggest, time};
 
 pub(super) fn settings(root: &Node) -> Result<Settings> {
     let services =
-        root.section("services")?.map(|node| Ok((node.name()?, outside::service(node)?)));
+        root.section("services")?.map(|node| Ok((node.name()?, services::service(node, root)?)));
     let reviewers =
         root.section("reviewers")?.map(|node| Ok((node.name()?, reviewer(node, root)?)));
     let absent = Node { item: Item::Table(Default::default()), ..root.need("format")?.clone() };
     Ok(Settings {
         agent: agent(root.get("agent").unwrap_or(&absent), root)?,
-        database: database(root.need("database")?)?,
+        database: root.read("database", database)?.unwrap_or_else(Database::own),
         limits: root.read("limits", limits)?.unwrap_or_default(),
         services: services.collect::<Result<_>>()?,
-        model: root.read("model", outside::model)?,
+        model: root.read("model", model::model)?,
         reviewers: reviewers.collect::<Result<_>>()?,
     })
 }
 
-/// A string, or `{ env = "NAME" }`.
+/// A string, `{ env = "NAME" }` or `{ file = "PATH" }`.
 pub(super) fn setting(node: &Node) -> Result<Setting> {
     match &node.item {
         Item::Table(_) => {
-            let name = node.only(&["env"])?.need("env")?.owned()?;
-            Ok(Setting::Env { name, prefix: String::new() })
+            let (place, prefix) =
+                (node.only(&["env", "file"])?.one_of(&["env", "file"])?, String::new());
+            Ok(if &*place.key == "env" {
+                Setting::Env { name: place.owned()?, prefix }
+            } else {
+                Setting::File { path: place.owned()?, prefix }
+            })
         }
         _ => node.owned().map(Setting::Literal),
     }
@@ -96,7 +101,7 @@ fn agent(node: &Node, root: &Node) -> Result<Agent> {
 }
 
 fn database(node: &Node) -> Result<Database> {
-    node.only(&["url", "read_url", "setup", "columns", "time_zone"])?;
+    node.only(&["url", "read_url", "setup", "columns", "time_zone", "settings"])?;
     let setup = node.read("setup", |setup| match &setup.item {
         Item::Array(files) => files.iter().map(Node::owned).collect(),
         _ => Ok(vec![setup.owned()?]),
@@ -105,6 +110,7 @@ fn database(node: &Node) -> Result<Database> {
         url: setting(node.need("url")?)?,
         read_url: node.read("read_url", setting)?,
         setup: setup?.unwrap_or_default(),
+        is_users: true,
         time_zone: node.read("time_zone", |zone| {
             time::zone(zone.string()?)
                 .ok_or_else(|| zone.wanted("a time zone such as UTC or Asia/Tokyo"))

@@ -7,8 +7,8 @@ use super::document::Node;
 use super::format::Format;
 use super::names::Names;
 use super::{Diagnostic, Result, columns, written};
-use crate::expr::{Form, Piece, Problem, split_template};
-use crate::sql::{self, Token, Tokens, caller_filter};
+use crate::expr::{Form, Piece, Problem, Syntax, split_template};
+use crate::sql::{self, Dialect, Token, Tokens, caller_filter};
 use crate::value::{Draft, Purpose, SqlProblem, Statement, Type};
 use crate::{Param, Sql};
 
@@ -21,6 +21,9 @@ impl Names<'_, '_> {
         purpose: Purpose,
         item: Option<&Type>,
     ) -> Result<(Sql, Type)> {
+        let database = self.loader.root.get("database").ok_or_else(|| {
+            node.key_span.error("this is SQL, but the manifest has no `[database]`")
+        })?;
         let (text, holes) =
             with_placeholders(node.string()?).map_err(|problem| node.problem(problem))?;
         let mut params = Vec::new();
@@ -81,12 +84,19 @@ impl Names<'_, '_> {
         };
         let caller_filter = tree.and_then(|tree| caller_filter::of(&tree, &caller_field));
 
+        let mut settings = Vec::new();
+        for setting in database.section("settings")? {
+            params.push(self.setting(setting, described.dialect)?);
+            settings.push(setting.key.to_string());
+        }
+
         let row =
             Type::record(fields.iter().map(|(name, (_, stored))| (name.clone(), stored.ty())));
         let (names, columns) = fields.into_iter().unzip();
         let statement = Statement {
             text: described.rewritten.unwrap_or(draft.text),
             locking: described.locking,
+            settings,
             params: draft.params,
             names: Arc::new(names),
             columns,
@@ -94,6 +104,30 @@ impl Names<'_, '_> {
         };
         let (footprint, locked) = (described.footprint, described.locked);
         Ok((Sql { statement, params, footprint, canonical, caller_filter, locked }, row))
+    }
+
+    /// One of `[database.settings]`. The agent must have no say in it.
+    fn setting(&mut self, node: &Node, dialect: Dialect) -> Result<Param> {
+        if dialect != Dialect::Postgres {
+            return Err(node.key_span.error("`database.settings` is for PostgreSQL"));
+        } else if !node.key.contains('.') || node.string().is_err() {
+            let help = r#"write it in quotes, as in `"app.customer_id" = "caller.customer_id"`"#;
+            return Err(node
+                .key_span
+                .error("a setting needs a name with a dot, and an expression")
+                .help(help.to_owned()));
+        }
+        let syntax = Syntax::parse(node.string()?).map_err(|problem| node.problem(problem))?;
+        if let Some((_, span)) = syntax
+            .free_names()
+            .into_iter()
+            .find(|(name, _)| !["caller", "consts"].contains(&&***name))
+        {
+            return Err(
+                node.problem(Problem::new(span, "a setting can only read `caller` and `consts`"))
+            );
+        }
+        Ok(Param { late: false, expr: self.expr(node, None)?, target: None })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether a reach has grown since its lock file. What is not plainly narrower counts as wider.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use toml::{Table, Value as Toml};
 
@@ -43,7 +43,8 @@ fn kind(path: &[&str]) -> Kind {
         ["reviewers"] => Kind::Group,
         ["reviewers", _] => Kind::Definition,
         ["reviewers", _, "sha256"] => Kind::Guard,
-        ["model"] | ["services", _] => Kind::Permission,
+        ["services", _, "tools"] => Kind::Group,
+        ["model"] | ["services", _] | ["services", _, "tools", _] => Kind::Permission,
         ["model", "used_by"] => Kind::Set,
         ["model", "calls" | "tokens"] => Kind::Ceiling,
         ["reviewers" | "model" | "services", ..] => Kind::Exact,
@@ -81,7 +82,35 @@ fn declaration(path: &[&str]) -> Kind {
     }
 }
 
+/// The hashes that a lock file has for the tools of a service.
+pub fn pins(lock: &str, service: &str) -> Result<BTreeMap<String, String>, String> {
+    let lock: Table = lock
+        .parse()
+        .map_err(|error: toml::de::Error| format!("it is not a lock file: {}", error.message()))?;
+    let tools =
+        lock.get("services").and_then(|services| services.get(service)?.get("tools")?.as_table());
+    Ok(tools
+        .into_iter()
+        .flatten()
+        .map(|(tool, hash)| (tool.clone(), hash.as_str().unwrap_or_default().to_owned()))
+        .collect())
+}
+
 impl Reach {
+    /// Adds the hash of a tool's schemas to what is locked.
+    pub fn pin(&mut self, service: &str, tool: &str, hash: String) {
+        let service = self
+            .locked
+            .get_mut("services")
+            .and_then(|services| services.get_mut(service)?.as_table_mut());
+        let tools = service.and_then(|service| {
+            service.entry("tools").or_insert(Table::new().into()).as_table_mut()
+        });
+        tools
+            .into_iter()
+            .for_each(|tools| drop(tools.insert(tool.to_owned(), hash.clone().into())));
+    }
+
     pub fn compare(&self, lock: &str) -> Result<Vec<String>, String> {
         // The first release had other words for it.
         let lock = lock.replace("(whatever a virtual table reads)", super::ANY_TABLE);

@@ -3,14 +3,14 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::{ModelSource, Policy, Source};
+use crate::{ModelSource, Policy, Remote, Request, Returns};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Exit {
     /// `service NAME`, or `the model`.
     pub to: String,
     pub url: String,
-    /// An action, `the agent` or `reviewer NAME`.
+    /// An action, `query NAME`, `report NAME`, `the agent` or `reviewer NAME`.
     pub by: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
@@ -18,7 +18,7 @@ pub(super) struct Exit {
     /// How its body is written, and what its answer has to have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub terms: Vec<String>,
-    /// Whether it is sent only for a proposal that has passed its checks.
+    /// Whether it is sent only once checks have passed.
     pub checked: bool,
 }
 
@@ -26,25 +26,53 @@ pub(super) const AGENT: &str = "the agent";
 
 pub(super) fn all(policy: &Policy) -> Vec<Exit> {
     let mut exits = Vec::new();
+    let exit = |by: String, request: &Request, returns: &Returns, checked: bool| {
+        let body = request.body_notes().into_iter().map(str::to_owned);
+        let data = request.exprs().into_iter().map(|expr| expr.syntax.to_string());
+        Exit {
+            to: format!("service {}", request.service),
+            url: policy.settings.services[&request.service].place.to_string(),
+            by,
+            request: Some(request.route()),
+            data: data.collect::<IndexSet<_>>().into_iter().collect(),
+            terms: body.chain(returns.notes()).collect(),
+            checked,
+        }
+    };
+    let read = |by: String, remote: &Remote, checked: bool| {
+        let mut exit = exit(by, &remote.request, &remote.returns, checked);
+        exit.terms.extend(
+            (remote.request.method != "GET")
+                .then(|| "only the manifest's word that it changes nothing".to_owned()),
+        );
+        exit
+    };
+    for (name, query) in &policy.queries {
+        let by = || format!("query {name}");
+        exits.extend(query.rules.remotes().into_iter().map(|remote| read(by(), remote, false)));
+        exits.extend(
+            query.remote().map(|remote| read(by(), remote, !query.rules.checks.is_empty())),
+        );
+    }
+    for (name, report) in &policy.reports {
+        exits.extend(
+            report
+                .rules
+                .remotes()
+                .into_iter()
+                .map(|remote| read(format!("report {name}"), remote, false)),
+        );
+    }
     for (name, action) in policy.menu() {
-        let gets = action.rules.facts.iter().filter_map(|fact| match &fact.source {
-            Source::Get(request, returns) => Some((request, returns)),
-            _ => None,
-        });
-        let calls = action.calls.iter().map(|call| (&call.request, &call.returns));
-        exits.extend(gets.chain(calls).map(|(request, returns)| {
-            let body = request.body_notes().into_iter().map(str::to_owned);
-            let data = request.exprs().into_iter().map(|expr| expr.syntax.to_string());
-            Exit {
-                to: format!("service {}", request.service),
-                url: policy.settings.services[&request.service].url.to_string(),
-                by: name.to_string(),
-                request: Some(request.route()),
-                data: data.collect::<IndexSet<_>>().into_iter().collect(),
-                terms: body.chain(returns.notes()).collect(),
-                checked: request.method != "GET",
-            }
-        }));
+        exits.extend(
+            action.rules.remotes().into_iter().map(|remote| read(name.to_string(), remote, false)),
+        );
+        exits.extend(
+            action
+                .calls
+                .iter()
+                .map(|call| exit(name.to_string(), &call.request, &call.returns, true)),
+        );
     }
     // A script sends nothing.
     if let Some(ModelSource::Endpoint(service)) =
@@ -52,7 +80,7 @@ pub(super) fn all(policy: &Policy) -> Vec<Exit> {
     {
         exits.extend(model_users(policy).map(|by| Exit {
             to: "the model".to_owned(),
-            url: service.url.to_string(),
+            url: service.place.to_string(),
             request: None,
             data: vec!["all that it is told or can read".to_owned()],
             terms: Vec::new(),

@@ -3,10 +3,10 @@
 use toml::{Table, Value as Toml};
 
 use super::{Reach, exits, tables_read};
-use crate::value::{Service, Stored, Value, to_json_text};
+use crate::value::{Place, Service, Setting, Stored, Value, to_json_text};
 use crate::{
-    Action, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Rules, Schema, Select,
-    Source, Sql, keys,
+    Action, Asks, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Request, Rules,
+    Schema, Select, Source, Sql, keys,
 };
 
 pub(super) const FORMAT: i64 = 1;
@@ -103,13 +103,19 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
             ("message", limits.message),
         ];
         let queries = policy.queries.iter().map(|(name, query)| {
-            let sql = &query.select.sql;
+            let asks = match &query.asks {
+                Asks::Database(rows) => ("select", select(rows).into()),
+                Asks::Service(remote) => ("asks", remote.to_string().into()),
+            };
             let parts = [
-                ("select", select(&query.select).into()),
-                ("reads", set(tables_read(sql))),
-                ("columns", set(sql.statement.names.iter())),
+                asks,
+                ("reads", set(query.statements().flat_map(tables_read))),
+                ("columns", set(super::columns(query))),
+                ("args", fields(&query.args)),
+                ("tells", set(quoted(&query.rules).map(|expr| &expr.syntax))),
+                ("gets", gets(&query.rules)),
             ];
-            (name, table_of(parts.into_iter().chain([("args", fields(&query.args))])))
+            (name, table_of(parts.into_iter().chain(rules(&query.rules))))
         });
         let reports = policy.reports.iter().map(|(name, report)| {
             let tells = quoted(&report.rules);
@@ -119,6 +125,7 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
                     [
                         ("tells", set(tells.map(|expr| &expr.syntax))),
                         ("args", fields(&report.args)),
+                        ("gets", gets(&report.rules)),
                     ]
                     .into_iter()
                     .chain(rules(&report.rules)),
@@ -161,15 +168,43 @@ fn constant(value: &Value) -> Toml {
 }
 
 fn address(service: &Service) -> Vec<(&'static str, Toml)> {
-    let headers = service.headers.iter().map(|(name, value)| format!("{name}: {value}"));
-    vec![("url", text(Some(&service.url))), ("headers", set(headers))]
+    let pairs = |pairs: &[(String, Setting)]| {
+        set(pairs.iter().map(|(name, value)| format!("{name}: {value}")))
+    };
+    let mut entries = match &service.place {
+        Place::Http(address) | Place::Mcp(address) => {
+            let oauth2 = address.oauth2.as_ref().map(|it| {
+                format!(
+                    "{} as {} with {} {}",
+                    it.token_url,
+                    it.client_id,
+                    it.client_secret,
+                    to_json_text(&it.params)
+                )
+            });
+            vec![
+                ("url", text(Some(&address.url))),
+                ("headers", pairs(&address.headers)),
+                ("oauth2", text(oauth2)),
+                ("ca", text(address.tls.ca.as_ref())),
+                ("cert", text(address.tls.identity.as_ref().map(|(cert, _)| cert))),
+            ]
+        }
+        Place::Child(child) => vec![
+            ("command", child.command.clone().into()),
+            ("env", pairs(&child.env)),
+            ("inherit", set(&child.inherit)),
+        ],
+    };
+    entries.extend(service.shows_errors.then(|| ("show_errors", true.into())));
+    entries
 }
 
-/// Those that an action on the menu calls.
+/// Those that the agent can cause to be called.
 fn services(policy: &Policy) -> Toml {
-    let names = policy.menu().flat_map(|(_, action)| action.requests());
-    let names = names.map(|request| &request.service);
-    table_of(names.map(|name| (name, table_of(address(&policy.settings.services[name])))))
+    table_of(policy.requests().map(|Request { service: name, .. }| {
+        (name, table_of(address(&policy.settings.services[name])))
+    }))
 }
 
 fn model(policy: &Policy) -> Toml {
@@ -241,8 +276,6 @@ fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
             _ => None,
         };
     let effects = action.effects.iter().map(effect).chain(calls).chain(failure);
-    // A new fact is harmless unless it is one of these, which send data before any check.
-    let gets = action.rules.facts.iter().filter_map(|fact| fact.get());
     let budget_reasons =
         action.budgets.iter().flat_map(|budget| &budget.reason).flat_map(|reason| reason.holes());
     let tells = action.result.iter().chain(quoted(&action.rules)).chain(budget_reasons);
@@ -252,7 +285,7 @@ fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
     let mut entries = vec![
         ("effects", effects.collect::<Vec<_>>().into()),
         ("tells", set(tells.map(|expr| &expr.syntax))),
-        ("gets", set(gets)),
+        ("gets", gets(&action.rules)),
         ("once_per", text(once_per)),
         ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
         ("review", table_of(action.review.iter().map(|name| (name, true.into())))),
@@ -269,6 +302,11 @@ fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
     ];
     entries.extend(rules(&action.rules));
     entries
+}
+
+/// A new fact is harmless unless it is one of these, which send data before any check.
+fn gets(rules: &Rules) -> Toml {
+    set(rules.remotes().into_iter().map(|remote| &remote.request))
 }
 
 /// What the reasons of these checks quote to the agent.
@@ -289,7 +327,7 @@ fn rules(rules: &Rules) -> [(&'static str, Toml); 3] {
                 ),
             ),
             Source::Value(expr) => (&mut facts, expr.syntax.to_string()),
-            Source::Get(request, ty) => (&mut facts, format!("{request}; returns {ty}")),
+            Source::Remote(remote) => (&mut facts, remote.to_string()),
             // It blocks, so dropping it is dropping checks.
             Source::Report(name, _, args) => {
                 let args: Vec<_> =
@@ -336,7 +374,10 @@ fn repeat(Repeat { each, when }: &Repeat) -> String {
 }
 
 fn select(select: &Select) -> String {
-    format!("{}: {}", if select.many { "many" } else { "one" }, statement(&select.sql))
+    let typed = String::from_iter(
+        select.typed.iter().map(|(name, schema)| format!("; {name} as {}", schema.ty())),
+    );
+    format!("{}: {}{typed}", if select.many { "many" } else { "one" }, statement(&select.sql))
 }
 
 /// With the scale of minor units, since that changes what a number means.
@@ -351,7 +392,9 @@ fn statement(sql: &Sql) -> String {
                 _ => None,
             }
         });
-    scaled.fold(sql.canonical.clone(), |text, note| text + &note)
+    let settings = sql.statement.settings.iter().zip(&sql.params[sql.statement.params.len()..]);
+    let settings = settings.map(|(name, value)| format!("; {name} set to {}", value.expr.syntax));
+    scaled.chain(settings).fold(sql.canonical.clone(), |text, note| text + &note)
 }
 
 fn fields(schema: &Schema) -> Toml {

@@ -15,13 +15,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub use self::compare::pins;
 pub use self::component::{Component, Import, ImportClass};
 use self::exits::Exit;
 use self::influence::Influence;
 pub use self::row_locks::RowLocks;
 use self::worst_case::WorstCase;
-use crate::value::Footprint;
-use crate::{Action, Policy, Query, Rules, Sql, Window};
+use crate::value::{Footprint, Type};
+use crate::{Action, Asks, Expr, Fact, Policy, Query, Rules, Sql, Window};
 
 const ANY_TABLE: &str = Footprint::ANY_TABLE;
 
@@ -52,6 +53,10 @@ struct Grants {
 struct QueryReach {
     name: String,
     tables: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<String>,
     columns: Vec<String>,
     scope: Scope,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,7 +174,12 @@ impl Grants {
                 .flat_map(tables_read)
                 .collect(),
             checks: check_ids(&report.rules),
-            scope: Scope::of(report.rules.facts.iter().filter_map(|fact| fact.sql()).collect()),
+            scope: match &report.rules.remotes()[..] {
+                [] => Scope::of(report.rules.facts.iter().filter_map(Fact::sql).collect()),
+                _ => Scope::unproven_if_caller(
+                    report.rules.facts.iter().flat_map(Fact::exprs).collect(),
+                ),
+            },
         });
         Self {
             policy: policy.hash.clone(),
@@ -192,28 +202,51 @@ impl Grants {
 impl Scope {
     fn of(statements: Vec<&Sql>) -> Self {
         let params = statements.iter().flat_map(|sql| &sql.params);
-        let mut names = params.flat_map(|param| param.expr.syntax.free_names());
-        if !names.any(|(name, _)| &**name == "caller") {
-            Self::Unscoped
-        } else if statements.iter().all(|sql| sql.caller_filter.is_some()) {
-            Self::Caller
-        } else {
-            Self::Unproven
+        match Self::unproven_if_caller(params.map(|param| &param.expr).collect()) {
+            Self::Unproven if statements.iter().all(|sql| sql.caller_filter.is_some()) => {
+                Self::Caller
+            }
+            other => other,
         }
+    }
+
+    fn unproven_if_caller(exprs: Vec<&Expr>) -> Self {
+        let mut names = exprs.iter().flat_map(|expr| expr.syntax.free_names());
+        if names.any(|(name, _)| &**name == "caller") { Self::Unproven } else { Self::Unscoped }
     }
 }
 
 impl QueryReach {
     fn new(name: &str, query: &Query) -> Self {
-        let sql = &query.select.sql;
-        let columns = sql.statement.names.iter().map(ToString::to_string).collect();
+        let (scope, filter) = match &query.asks {
+            Asks::Database(select) => {
+                (Scope::of(vec![&select.sql]), select.sql.caller_filter.clone())
+            }
+            Asks::Service(remote) => (Scope::unproven_if_caller(remote.request.exprs()), None),
+        };
+        let checks = query.rules.checks.iter().flat_map(|check| check.exprs());
+        let scope = if scope == Scope::Unscoped {
+            Scope::unproven_if_caller(checks.collect())
+        } else {
+            scope
+        };
         Self {
             name: name.to_owned(),
-            tables: tables_read(sql).collect(),
-            columns,
-            scope: Scope::of(vec![sql]),
-            filter: sql.caller_filter.clone(),
+            tables: query.statements().flat_map(tables_read).collect(),
+            service: query.remote().map(|remote| remote.request.service.to_string()),
+            checks: check_ids(&query.rules),
+            columns: columns(query),
+            scope,
+            filter,
         }
+    }
+}
+
+/// The fields of its rows.
+fn columns(query: &Query) -> Vec<String> {
+    match if let Type::List(row) = &query.ty { row } else { &query.ty } {
+        Type::Record(fields) => fields.iter().map(|(name, _)| name.to_string()).collect(),
+        _ => Vec::new(),
     }
 }
 

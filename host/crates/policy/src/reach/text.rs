@@ -97,7 +97,13 @@ fn reads(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
     };
     for query in &grants.queries {
         writeln!(f, "  query {}: {}", query.name, scope(query.scope, query.filter.as_deref()))?;
-        field(f, "    tables    ", &query.tables)?;
+        match &query.service {
+            Some(service) => writeln!(f, "    service   {service}")?,
+            None => field(f, "    tables    ", &query.tables)?,
+        }
+        if !query.checks.is_empty() {
+            field(f, "    checks    ", &query.checks)?;
+        }
         field(f, "    columns   ", &query.columns)?;
     }
     for report in &grants.reports {

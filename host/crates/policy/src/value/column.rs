@@ -191,6 +191,8 @@ pub struct Statement {
     pub text: String,
     /// What to run in its place, to lock the rows that it returns.
     pub locking: Option<String>,
+    /// The names of the settings that it runs under. Their values follow its own.
+    pub settings: Vec<String>,
     pub params: Vec<Type>,
     /// The fields of its rows, and for each its position among the columns and how it is stored.
     pub names: Arc<Vec<Text>>,

@@ -7,6 +7,7 @@ mod http;
 mod json;
 mod moment;
 mod pattern;
+mod service;
 mod suggest;
 pub mod time;
 mod time_form;
@@ -27,10 +28,11 @@ pub use column::{
     Stored, Touch, Touched,
 };
 pub use decimal::{Decimal, DecimalError, Rounding};
-pub use http::{Body, Outgoing, Response, Service, Setting};
+pub use http::{Body, Outgoing, Response};
 pub use json::{Json, clip};
 pub use moment::Moment;
 pub use pattern::Pattern;
+pub use service::{Address, Child, OAuth2, Place, Service, Setting, Tls};
 pub use suggest::suggest;
 pub use time_form::TimeForm;
 pub use types::Type;

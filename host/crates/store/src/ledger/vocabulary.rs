@@ -111,7 +111,7 @@ fn phrases(policy: &Policy) -> String {
             r#"{{"function":"query","name":"{name}","args":{{{}"#,
             fields(&query.args.ty())
         );
-        text.extend(query.select.sql.statement.names.iter().map(|name| format!(r#""{name}":"","#)));
+        text += &fields(if let Type::List(row) = &query.ty { row } else { &query.ty });
     }
     for (name, action) in &policy.actions {
         text += &format!(

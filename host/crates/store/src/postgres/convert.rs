@@ -87,7 +87,7 @@ pub(super) fn stored(ty: &Pg, modifier: i32) -> Option<Stored> {
         },
         ("float4", _) => Stored::ShortFloat,
         ("float8", _) => Stored::Float,
-        ("text" | "varchar" | "bpchar" | "name" | "citext" | "uuid", _) => Stored::String,
+        ("text" | "varchar" | "bpchar" | "name" | "citext" | "uuid" | "void", _) => Stored::String,
         ("date", _) => Stored::Date,
         ("timestamp" | "timestamptz", _) => Stored::Timestamp,
         ("json" | "jsonb", _) => Stored::Json,

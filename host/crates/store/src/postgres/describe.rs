@@ -35,8 +35,8 @@ const FORBIDDEN: [&str; 9] = [
     "pg_try_advisory_lock",
 ];
 
-const VERBS: [&str; 8] =
-    ["select", "with", "values", "table", "insert", "update", "delete", "merge"];
+const VERBS: [&str; 9] =
+    ["select", "with", "values", "table", "insert", "update", "delete", "merge", "call"];
 
 const LOCKS: &str = "SELECT relation::int8, mode, relation::regclass::text FROM pg_lock_status()
     WHERE pid = pg_backend_pid() AND locktype = 'relation' ORDER BY 3";
@@ -87,7 +87,7 @@ impl Postgres {
                 Ok(tracer) => tracer,
                 Err(problem) => return Ok(Err(problem)),
             };
-        if access == Access::Read && columns.is_empty() {
+        if access == Access::Read && (columns.is_empty() || words.beside(0, 0) == "call") {
             return refuse(wanted(access).to_owned());
         }
         let mut tables = BTreeMap::new();
@@ -234,7 +234,7 @@ fn trace<'c>(
                 .reads
                 .iter_mut()
                 .for_each(|reads| reads.extend(written.iter().chain(ends.clone())));
-            writes_itself
+            writes_itself || !footprint.writes.is_empty()
         }
     };
     if is_right_kind { Ok(Ok(tracer)) } else { refuse(wanted(access).to_owned()) }

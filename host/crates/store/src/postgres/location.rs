@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use proviso_policy::value::{Access, sha256};
 use tokio_postgres::config::Host;
 
+use super::script;
 use super::url::{LEAST_CONNECTIONS, Url};
 use super::wire::{Wire, message};
 use crate::location::Script;
@@ -76,9 +77,9 @@ impl Location {
         }
         let scratch = Some(Arc::new(Scratch { server, name }));
         let made = Self { url: Arc::new(url), scratch, ..self.clone() };
-        let wire = Wire::connect(&made)?;
         for (name, sql) in scripts {
-            wire.script(sql)
+            // Each on a connection of its own, since a dump empties the search path.
+            script::run(&Wire::connect(&made)?, sql)
                 .map_err(|error| StoreError::Refused(format!("{name}: {}", message(&error))))?;
         }
         Ok(made)

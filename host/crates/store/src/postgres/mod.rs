@@ -11,6 +11,7 @@ mod location;
 mod locks;
 mod pipeline;
 mod pooler;
+mod script;
 mod session;
 mod statements;
 mod tls;
@@ -18,7 +19,7 @@ mod url;
 mod wire;
 mod words;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,6 +52,8 @@ pub(crate) struct Postgres {
     has_effects: bool,
     /// Of the effects that have been sent since deferred triggers last ran.
     may_have_deferred: Vec<Arc<Basis>>,
+    /// The names of those that this transaction has set for a caller.
+    settings: BTreeSet<String>,
     audit: audit::Audit,
     driver: pooler::Driver,
     is_open: bool,
@@ -68,6 +71,7 @@ impl Postgres {
             turn: Turn::new(Manner::default()),
             has_effects: false,
             may_have_deferred: Vec::new(),
+            settings: BTreeSet::new(),
             audit: audit::Audit::default(),
             driver: pooler::Driver::default(),
             is_open: false,

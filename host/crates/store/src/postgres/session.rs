@@ -189,6 +189,7 @@ impl Postgres {
         self.pipeline.wire.patience = manner.sql_time.saturating_add(GRACE);
         self.has_effects = false;
         self.may_have_deferred.clear();
+        self.settings.clear();
         self.is_open = true;
     }
 }

@@ -1,10 +1,11 @@
 //! Preparing the manifest's statements, sending them, and reading what they return.
 
+use std::collections::BTreeMap;
 use std::slice;
 use std::sync::Arc;
 
 use proviso_policy::Cap;
-use proviso_policy::value::{Basis, Record, Statement, Type, Value};
+use proviso_policy::value::{Basis, Record, Statement, Type, Value, to_json_text};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type as Pg;
 use tokio_postgres::{Error, Statement as Prepared};
@@ -13,7 +14,7 @@ use super::Postgres;
 use super::convert::{self, Param};
 use super::pipeline::Whose;
 use super::wire::{Answer, Request, message};
-use crate::connection::Changed;
+use crate::connection::{Arg, Changed};
 use crate::{Result, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,9 +42,35 @@ impl Postgres {
         lock: Lock,
     ) -> Result<usize> {
         let request = request(self.prepared(statement, lock)?, values, cap);
+        self.queue_settings(
+            &statement.settings,
+            values.get(statement.params.len()..).unwrap_or_default(),
+        )?;
         self.watching(slice::from_ref(&statement.basis), |postgres| {
             postgres.pipeline.query(request, Whose::Manifest)
         })
+    }
+
+    /// The statements of a batch are for different callers, and of different manifests. So each gets its
+    /// own settings, and none that is left from another.
+    fn queue_settings(&mut self, names: &[String], values: &[Value]) -> Result<()> {
+        self.settings.extend(names.iter().cloned());
+        if self.settings.is_empty() {
+            return Ok(());
+        }
+        let given =
+            |name| names.iter().zip(values).find(|(own, value)| *own == name && !value.is_null());
+        let all = BTreeMap::from_iter(
+            self.settings
+                .iter()
+                .map(|name| (name, given(name).map(|(_, value)| value.to_string()))),
+        );
+        let all = to_json_text(&all);
+        self.ask(
+            "SELECT set_config(key, value, true) FROM json_each_text(?1::json)",
+            &[Arg::Text(&all)],
+        )
+        .map(drop)
     }
 
     pub(super) fn receive(

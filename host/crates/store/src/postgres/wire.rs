@@ -6,8 +6,9 @@ use std::cell::Cell;
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::FuturesOrdered;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{SinkExt, StreamExt, TryStreamExt};
 use proviso_policy::Cap;
 use tokio::runtime::Runtime;
 use tokio::task::AbortHandle;
@@ -86,6 +87,15 @@ impl Wire {
 
     pub fn script(&self, sql: &str) -> Result<(), Error> {
         self.wait(self.parts().1.batch_execute(sql))
+    }
+
+    /// `sql` is a `COPY … FROM stdin`.
+    pub fn copy(&self, sql: &str, rows: String) -> Result<(), Error> {
+        self.wait(async {
+            let mut sink = pin!(self.parts().1.copy_in(sql).await?);
+            sink.send(Bytes::from(rows)).await?;
+            sink.finish().await.map(drop)
+        })
     }
 
     /// A parameter of type `UNKNOWN` gets the type that its place calls for.

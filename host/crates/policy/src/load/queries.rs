@@ -1,0 +1,37 @@
+//! Loading queries.
+
+use super::document::Node;
+use super::names::Names;
+use super::{Loader, Result, args, remote};
+use crate::{Asks, Query};
+
+const OWN_KEYS: &[&str] = &["about", "args", "use", "facts", "checks"];
+const SQL_KEYS: &[&str] = &["one", "many", "types"];
+
+impl<'a> Loader<'a> {
+    pub(super) fn query(&mut self, node: &'a Node) -> Result<Query> {
+        node.only(&[OWN_KEYS, SQL_KEYS, remote::KEYS].concat())?;
+        let args = args::inputs(node, "args", &self.types)?;
+        let mut names = Names::new(self, node, &args).without_proposal();
+        let checks = names.checks()?;
+        if let Some(sealed) = checks.iter().find(|check| check.sealed) {
+            let why =
+                format!("check `{}` is `sealed`, which the check of a query cannot be", sealed.id);
+            return Err(node.key_span.error(why));
+        }
+        let (asks, ty) = match node.one_of(&[&SQL_KEYS[..2], &remote::VERBS].concat())? {
+            verb if remote::VERBS.contains(&&*verb.key) => {
+                let remote = names.remote(node, OWN_KEYS, verb, None, None)?;
+                let ty = remote.returns.ty();
+                (Asks::Service(remote), ty)
+            }
+            _ => {
+                let (select, ty) =
+                    names.select(node.only(&[OWN_KEYS, SQL_KEYS].concat())?, None)?;
+                (Asks::Database(select), ty)
+            }
+        };
+        let rules = names.into_rules(checks);
+        Ok(Query { about: node.read("about", Node::owned)?, args, rules, asks, ty })
+    }
+}
