@@ -58,7 +58,8 @@ fn slow_facts_end_with_the_time_limit() {
     let proposal = with_service(&service, action).propose("a", json!({}));
     assert_eq!(proposal["outcome"], "rejected");
     has(&proposal["reason"], "`limits.time`");
-    assert!(service.seen().len() <= 3, "{:?}", service.lines());
+    // Eight go out at a time.
+    assert!(service.seen().len() <= 3 * 8, "{:?}", service.lines());
 }
 
 const HELD: &str = r#"

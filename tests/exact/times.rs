@@ -70,6 +70,7 @@ fn sqlite_follows_a_time_through_functions_and_subqueries() {
         "vouchers WHERE max(expires, ${now}) = expires",
         "vouchers WHERE coalesce(expires, '9999-01-01') > ${now}",
         "vouchers WHERE expires > (SELECT ${now})",
+        r"vouchers WHERE expires > ${now} AND length('a\\''b''''c') = 7",
         "vouchers GROUP BY code HAVING datetime(max(expires), 'subsec') > ${now}",
     ] {
         assert_eq!(codes(query(&ours, from)), json!(["after"]), "{from}");

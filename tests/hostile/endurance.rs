@@ -8,10 +8,10 @@ use super::bombs::{self, Bomb, Fate};
 use super::guest::{Guest, REFUND};
 use crate::support::Project;
 
-const MAX_RESIDENT_KIB: u64 = 256 << 10;
+const MAX_RESIDENT_KIB: u64 = 208 << 10;
 
 #[test]
-fn the_host_stays_under_256_mib_and_serves_the_next_run() {
+fn the_host_stays_small_and_serves_the_next_run() {
     alone(endure());
 }
 
@@ -50,7 +50,11 @@ async fn endure() {
     shop.cli(&["verify"]).exits(0);
 
     assert!(peak_kib() < MAX_RESIDENT_KIB, "{} KiB", peak_kib());
-    println!("peak resident memory: {} MiB", peak_kib().div_ceil(1024));
+    println!(
+        "peak resident memory: {} MiB, and {} MiB of files",
+        peak_kib().div_ceil(1024),
+        kib("RssFile") / 1024
+    );
 }
 
 async fn open(shop: &Project, guest: &Guest) -> Host {
@@ -65,6 +69,7 @@ fn request(input: &str) -> Request {
     Request::new(input).caller("customer_id", "C-1")
 }
 
+/// Without the code of this program, which has every test in it.
 fn peak_kib() -> u64 {
-    kib("VmHWM")
+    kib("VmHWM") - kib("RssFile")
 }

@@ -27,5 +27,6 @@ fn installed() -> Option<PathBuf> {
     let debian = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let mut folders =
         on_path.into_iter().flatten().chain(debian.map(|version| version.path().join("bin")));
-    folders.find(|bin| bin.join("initdb").exists())
+    // The one on the PATH may be a link, with no `psql` beside it.
+    folders.find_map(|bin| Some(bin.join("initdb").canonicalize().ok()?.parent()?.to_owned()))
 }

@@ -51,7 +51,11 @@ fn policy() -> Result<Policy> {
     let policy = manifest.check(&mut |draft| {
         let columns =
             columns.map(|(name, stored)| Column { name: name.to_owned(), stored: Some(stored) });
-        Ok(Described { columns: columns.into(), parameters: draft.params.len(), ..Described::default() })
+        Ok(Described {
+            columns: columns.into(),
+            parameters: draft.params.len(),
+            ..Described::default()
+        })
     });
     policy.map_err(|errors| anyhow!(errors[0].as_error()))
 }

@@ -83,8 +83,8 @@ pub struct Query {
 
 #[derive(Debug)]
 pub enum Asks {
-    Database(Select),
-    Service(Remote),
+    Database(Box<Select>),
+    Service(Box<Remote>),
 }
 
 impl Query {
@@ -220,9 +220,9 @@ pub struct Fact {
 
 #[derive(Debug)]
 pub enum Source {
-    Select(Select),
+    Select(Box<Select>),
     Value(Expr),
-    Remote(Remote),
+    Remote(Box<Remote>),
     /// A report, by name, with an expression for each of its args.
     Report(Text, Arc<Report>, Vec<(Text, Expr)>),
 }

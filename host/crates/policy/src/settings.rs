@@ -22,7 +22,7 @@ impl Settings {
     /// Says where the relative paths of its services and its model start.
     pub fn set_folder(&mut self, folder: &Path) {
         let model = self.model.iter_mut().filter_map(|model| match &mut model.source {
-            ModelSource::Endpoint(service) => Some(service),
+            ModelSource::Endpoint(service) => Some(&mut **service),
             ModelSource::Script(_) => None,
         });
         self.services
@@ -94,7 +94,7 @@ pub struct Model {
 
 #[derive(Clone, Debug)]
 pub enum ModelSource {
-    Endpoint(Service),
+    Endpoint(Box<Service>),
     /// A file of recorded replies.
     Script(String),
 }

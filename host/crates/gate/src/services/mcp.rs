@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use proviso_policy::value::{
-    Address, Body, Outgoing, Place, Response, Service, clip, sha256, to_json_text,
+    Address, Body, Outgoing, Place, Response, Service, Setting, clip, sha256, to_json_text,
 };
 use reqwest::Client;
 use rmcp::RoleClient;
@@ -294,7 +294,10 @@ impl Server {
                 .map(|made| self.client.get_or_init(|| made))?,
         };
         let url = client::url(&address.url, secrets)?;
-        secrets.hide(url.as_str());
+        if !matches!(address.url, Setting::Literal(_)) {
+            // The transport quotes it in its errors.
+            secrets.hide(url.as_str());
+        }
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         (config.max_sse_event_size, config.max_json_response_size) = (most, most);
         let headers = client::headers(address, secrets)?;

@@ -65,7 +65,7 @@ pub struct Services {
 }
 
 enum Named {
-    Http(Box<Service>, OnceLock<Endpoint>),
+    Http(Box<Service>, OnceLock<Box<Endpoint>>),
     Mcp(Box<Server>),
 }
 
@@ -102,7 +102,7 @@ impl Services {
                 Named::Http(service, endpoint) => Open::Http(match endpoint.get() {
                     Some(endpoint) => endpoint,
                     None => Endpoint::new(label(name), service)
-                        .map(|made| endpoint.get_or_init(|| made))?,
+                        .map(|made| endpoint.get_or_init(|| Box::new(made)))?,
                 }),
             },
         )

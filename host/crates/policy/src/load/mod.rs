@@ -46,11 +46,11 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 pub type Describe<'a> = &'a mut dyn FnMut(&Draft) -> std::result::Result<Described, SqlProblem>;
 
 /// The tables whose entries are defined once, for actions to `use`, and the keys of an entry.
-const SHARED: [(&str, &[&str]); 4] = [
+const SHARED: [(&str, &[&[&str]]); 4] = [
     ("facts", rules::FACT_KEYS),
-    ("checks", rules::CHECK_KEYS),
-    ("budgets", budgets::KEYS),
-    ("effects", calls::ANY_EFFECT_KEYS),
+    ("checks", &[rules::CHECK_KEYS]),
+    ("budgets", &[budgets::KEYS]),
+    ("effects", &[calls::ANY_EFFECT_KEYS]),
 ];
 
 /// What any file of a manifest may define.
@@ -218,7 +218,7 @@ impl<'a> Loader<'a> {
         let mut warnings = Vec::new();
         for (table, keys) in SHARED {
             for node in self.root.section(table)? {
-                if !self.used.contains(&(table, node.only(keys)?.key.clone())) {
+                if !self.used.contains(&(table, node.only(&keys.concat())?.key.clone())) {
                     let help = format!(
                         "to use it in an action, write `use = \"{}\"` as one of its {table}",
                         node.key

@@ -50,7 +50,7 @@ pub(super) fn model(node: &Node) -> Result<Model> {
                 address.headers.push(("Authorization".to_owned(), bearer));
             }
             let service = services::at(node, Place::Http(address), Duration::from_secs(60))?;
-            (ModelSource::Endpoint(service), Some(node.need("name")?))
+            (ModelSource::Endpoint(Box::new(service)), Some(node.need("name")?))
         }
     };
     let tools = node.read("tools", |tools| match tools.string()? {

@@ -23,12 +23,12 @@ impl<'a> Loader<'a> {
             verb if remote::VERBS.contains(&&*verb.key) => {
                 let remote = names.remote(node, OWN_KEYS, verb, None, None)?;
                 let ty = remote.returns.ty();
-                (Asks::Service(remote), ty)
+                (Asks::Service(Box::new(remote)), ty)
             }
             _ => {
                 let (select, ty) =
                     names.select(node.only(&[OWN_KEYS, SQL_KEYS].concat())?, None)?;
-                (Asks::Database(select), ty)
+                (Asks::Database(Box::new(select)), ty)
             }
         };
         let rules = names.into_rules(checks);

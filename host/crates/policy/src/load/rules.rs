@@ -6,33 +6,9 @@ use super::{Result, args, columns, remote};
 use crate::value::{Purpose, Text, Type, suggest};
 use crate::{Check, Fact, Select, Source};
 
-pub(super) const FACT_KEYS: &[&str] = &[
-    "one",
-    "many",
-    "value",
-    "report",
-    "args",
-    "types",
-    "each",
-    "when",
-    "get",
-    "post",
-    "tool",
-    "service",
-    "query",
-    "headers",
-    "json",
-    "form",
-    "with",
-    "json_absent",
-    "json_decimals",
-    "returns",
-    "at",
-    "error_at",
-    "pages",
-    "optional",
-    "missing_fields",
-];
+const OWN_KEYS: &[&str] = &["one", "many", "value", "report", "args", "types", "each", "when"];
+
+pub(super) const FACT_KEYS: &[&[&str]] = &[OWN_KEYS, remote::KEYS];
 pub(super) const CHECK_KEYS: &[&str] =
     &["id", "require", "reason", "rule", "sealed", "each", "when"];
 
@@ -118,14 +94,14 @@ impl<'a> Names<'_, 'a> {
     }
 
     pub(super) fn fact(&mut self, node: &Node) -> Result<Fact> {
-        let (repeat, item) = self.repeat(node.only(FACT_KEYS)?)?;
+        let (repeat, item) = self.repeat(node.only(&FACT_KEYS.concat())?)?;
         let (source, ty) =
             match node.one_of(&["one", "many", "value", "report", "get", "post", "tool"])? {
                 verb if remote::VERBS.contains(&&*verb.key) => {
                     let each = repeat.each.as_ref().map(|each| &each.syntax);
                     let remote = self.remote(node, &["each", "when"], verb, each, item.as_ref())?;
                     let ty = remote.returns.ty();
-                    (Source::Remote(remote), ty)
+                    (Source::Remote(Box::new(remote)), ty)
                 }
                 report if &*report.key == "report" => self.report_fact(
                     node.only(&["report", "args", "each", "when"])?,
@@ -140,7 +116,7 @@ impl<'a> Names<'_, 'a> {
                 }
                 _ => self
                     .select(node.only(&["one", "many", "types", "each", "when"])?, item.as_ref())
-                    .map(|(select, ty)| (Source::Select(select), ty))?,
+                    .map(|(select, ty)| (Source::Select(Box::new(select)), ty))?,
             };
         let name = node.name()?;
         let slot = self.declare(

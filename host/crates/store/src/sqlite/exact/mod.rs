@@ -88,7 +88,7 @@ pub(super) fn rewrite(
         rewriter.changes = 0;
         rewriter.statement(&mut statement, returned)?;
         if rewriter.taken_as.len() == taken {
-            return Ok((rewriter.changes > 0).then(|| statement.to_string()));
+            return Ok((rewriter.changes > 0).then(|| printed(&statement)));
         }
     }
 }
@@ -106,23 +106,52 @@ impl Rewriter<'_> {
 }
 
 fn parse(db: &Connection, sql: &str) -> Result<Statement> {
-    let mut statement = Dialect::Sqlite.parse(sql).map_err(Stop::Unreadable)?;
+    let mut statement =
+        masked(sql).and_then(|sql| Dialect::Sqlite.parse(&sql)).map_err(Stop::Unreadable)?;
     let mut plain = Dialect::Sqlite.without_hints(sql).map_err(Stop::Unreadable)?;
     bracket(&mut statement);
-    let mut printed = statement.to_string();
+    let mut ours = printed(&statement);
     if let Statement::CreateView(view) = &statement {
         let tokens = Dialect::Sqlite.tokens(&plain).map_err(Stop::Unreadable)?;
         let body = tokens
             .iter()
             .find(|(token, _)| proviso_policy::sql::is(token, sqlparser::keywords::Keyword::AS));
         plain = plain.split_off(body.map_or(0, |(_, bytes)| bytes.end));
-        printed = view.query.to_string();
+        ours = printed(&view.query);
     }
     // The parser is not SQLite's. If it has read the text in another way, the programs differ.
-    match program(db, &printed) {
+    match program(db, &ours) {
         Ok(ours) if ours == program(db, &plain)? => Ok(statement),
         _ => Err(Stop::Unreadable("its grouping is not clear".to_owned())),
     }
+}
+
+/// The parser prints a quote wrongly after a backslash or another quote. Until then, a character for
+/// private use stands in for it.
+const MASKS: [(&str, &str); 2] = [("''", "\u{f8f0}"), ("\"\"", "\u{f8f1}")];
+
+fn masked(sql: &str) -> std::result::Result<String, String> {
+    let mut text = sql.to_owned();
+    for (_, bytes) in Dialect::Sqlite.tokens(sql)?.into_iter().rev() {
+        let token = &sql[bytes.clone()];
+        let Some((doubled, mask)) =
+            MASKS.into_iter().find(|(doubled, _)| token.starts_with(&doubled[..1]))
+        else {
+            continue;
+        };
+        let inside = bytes.start + 1..bytes.end - 1;
+        if [format!("\\{doubled}"), doubled.repeat(2)]
+            .iter()
+            .any(|awkward| sql[inside.clone()].contains(awkward))
+        {
+            text.replace_range(inside.clone(), &sql[inside].replace(doubled, mask));
+        }
+    }
+    Ok(text)
+}
+
+fn printed(tree: &impl ToString) -> String {
+    MASKS.into_iter().fold(tree.to_string(), |text, (doubled, mask)| text.replace(mask, doubled))
 }
 
 /// Makes the parser's grouping explicit.
