@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use jiff::SignedDuration;
-
 use crate::pages::Paging;
-use crate::value::{Decimal, Json, Moment, Response, Type, Value};
+use crate::value::{Json, Moment, Response, Type, Value};
 use crate::{Kind, Schema};
 
 /// The `returns` of a request.
@@ -153,16 +151,11 @@ fn read(schema: &Schema, path: &str, json: &str, response: &Response) -> Result<
                 Json::String(digits) => digits.parse().ok(),
                 _ => None,
             };
-            let time = count.and_then(|count| since_1970(count, nanos_each));
+            let time = count.and_then(|count| Moment::from_count(count, nanos_each));
             time.map(Value::Timestamp).ok_or_else(|| format!("{path} should be a count since 1970"))
         }
         _ => schema.ty().read(path, json),
     }
-}
-
-fn since_1970(count: Decimal, nanos_each: i64) -> Option<Moment> {
-    let nanos = count.times(nanos_each.into()).ok()?.rescaled(0).ok()?.units();
-    Moment::from_unix(SignedDuration::try_from_nanos_i128(nanos)?)
 }
 
 fn spellings(schema: &Schema, path: &str, notes: &mut Vec<String>) {

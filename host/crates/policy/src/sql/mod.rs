@@ -6,7 +6,7 @@ pub(crate) mod targets;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use sqlparser::ast::{Expr, Ident, ObjectName, Query, SetExpr, Statement, Value};
+use sqlparser::ast::{Expr, Ident, ObjectName, Statement, Value};
 use sqlparser::dialect::{PostgreSqlDialect, SQLiteDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
@@ -130,16 +130,6 @@ pub fn parameter(expr: &Expr) -> Option<usize> {
             _ => None,
         },
         Expr::Nested(inner) => parameter(inner),
-        _ => None,
-    }
-}
-
-/// The INSERT, UPDATE, DELETE or MERGE that follows a WITH.
-pub fn after_with(query: &Query) -> Option<&Statement> {
-    match &*query.body {
-        SetExpr::Insert(it) | SetExpr::Update(it) | SetExpr::Delete(it) | SetExpr::Merge(it) => {
-            Some(it)
-        }
         _ => None,
     }
 }

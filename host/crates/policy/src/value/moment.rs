@@ -7,6 +7,8 @@ use jiff::fmt::temporal::{Pieces, PiecesOffset};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
+use super::Decimal;
+
 /// A time in UTC. Unlike jiff's `Timestamp` it reaches the end of 9999, where schemas put "for ever".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(pub DateTime);
@@ -39,6 +41,12 @@ impl Moment {
 
     pub fn from_unix(since: SignedDuration) -> Option<Self> {
         Self::UNIX_EPOCH.plus(since)
+    }
+
+    /// A count since 1970, of units of so many nanoseconds. None if it is finer than a nanosecond.
+    pub fn from_count(count: Decimal, nanos_each: i64) -> Option<Self> {
+        let nanos = count.times(nanos_each.into()).ok()?.rescaled(0).ok()?.units();
+        Self::from_unix(SignedDuration::try_from_nanos_i128(nanos)?)
     }
 
     pub fn unix(self) -> SignedDuration {

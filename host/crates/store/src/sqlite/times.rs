@@ -66,8 +66,7 @@ fn from_count(count: Decimal, form: TimeForm) -> Option<Moment> {
             ));
         }
     };
-    let nanos = count.times(nanos_each.into()).ok()?.rescaled(0).ok()?.units();
-    Moment::from_unix(SignedDuration::try_from_nanos_i128(nanos)?)
+    Moment::from_count(count, nanos_each)
 }
 
 /// What is finer than the form keeps is cut off, as the application's own library would.
