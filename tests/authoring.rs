@@ -2,6 +2,7 @@
 
 mod desk;
 mod languages;
+mod libraries;
 mod schema;
 
 use std::collections::BTreeMap;
@@ -147,4 +148,18 @@ fn the_packaged_crate_makes_projects_that_run() {
             .exits(0);
         assert_eq!(files(&theirs.path("")), files(&ours.path("")));
     }
+}
+
+#[test]
+fn a_database_that_is_older_than_its_setup_is_pointed_out() {
+    let mut desk = Desk::new();
+    desk.sh("proviso init . && proviso run Hello --caller customer_id=C-1").exits(0);
+    desk.write("schema.sql", &format!("\u{feff}{}", desk.read("schema.sql").replace('\n', "\r\n")));
+    assert_eq!(desk.sh("proviso check").exits(0).err, "");
+    desk.append("schema.sql", "CREATE TABLE notes (text TEXT);");
+    desk.append("proviso.toml", "[queries.notes]\nmany = 'SELECT text FROM notes'");
+    desk.sh("proviso check").exits(2).says("schema.sql has changed since shop.db was made from it");
+    let db = rusqlite::Connection::open(desk.path("shop.db")).unwrap();
+    db.execute_batch("CREATE TABLE notes (text TEXT); DROP TABLE proviso_setup").unwrap();
+    assert_eq!(desk.sh("proviso check").exits(0).err, "");
 }

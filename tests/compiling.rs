@@ -99,3 +99,47 @@ fn the_cache_replaces_a_damaged_file_and_drops_the_oldest() {
     assert!(std::fs::read(&cached).unwrap() == whole);
     assert_eq!(["older", "old"].map(|name| folder.join(name).exists()), [false, true]);
 }
+
+/// Enough code to count as an interpreter, and some data.
+fn interpreter(data: &str) -> Vec<u8> {
+    let body = "nop ".repeat(1 << 20);
+    let functions = String::from_iter(
+        (0..3).map(|n| format!("(func (export \"{n}\") (result i32) {body} i32.const {n})")),
+    );
+    component(
+        &format!("(core module (memory 1) (data (i32.const 0) \"{data}\") {functions})"),
+        "run",
+    )
+}
+
+#[cfg(unix)]
+#[test]
+fn functions_that_were_kept_give_the_same_machine_code() {
+    let project = project("", interpreter("first"));
+    let files = |cache: &str, ending: &str| {
+        Ran::of(project.command(&["check"]).env("PROVISO_CACHE", project.path(cache))).exits(0);
+        let all = project
+            .path(cache)
+            .join("compiled")
+            .read_dir()
+            .unwrap()
+            .map(|file| file.unwrap().path());
+        Vec::from_iter(all.filter(|file| file.extension().unwrap() == ending))
+    };
+    let kept = files("warm", "functions");
+    let inode = || std::os::unix::fs::MetadataExt::ino(&kept[0].metadata().unwrap());
+    let written = inode();
+    project.write("agent.wasm", interpreter("second"));
+    let afresh = files("cold", "code").remove(0);
+    assert_eq!((files("warm", "functions"), inode()), (kept.clone(), written));
+    let reused = project.path("warm/compiled").join(afresh.file_name().unwrap());
+    assert!(std::fs::read(&reused).unwrap() == std::fs::read(&afresh).unwrap());
+
+    let mut damaged = std::fs::read(&kept[0]).unwrap();
+    damaged[60] ^= 1;
+    std::fs::write(&kept[0], &damaged).unwrap();
+    std::fs::remove_file(&reused).unwrap();
+    files("warm", "code");
+    assert!(std::fs::read(&kept[0]).unwrap() != damaged);
+    assert!(std::fs::read(reused).unwrap() == std::fs::read(afresh).unwrap());
+}

@@ -75,7 +75,7 @@ fn compare(
                     now: jiff::Timestamp::UNIX_EPOCH,
                     seed: [7; 32],
                 };
-                match sandbox.run(start, Box::new(Canned)).await {
+                match sandbox.run(start, Box::new(Canned)).await.0 {
                     Ending::Output(output) if output == OUTPUT => {}
                     other => bail!("our sandbox gave {other:?}"),
                 }

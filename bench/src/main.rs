@@ -8,6 +8,7 @@ mod guests;
 mod postgres;
 mod process;
 mod reads;
+mod rebuild;
 mod service;
 mod session;
 mod shop;
@@ -73,6 +74,7 @@ fn main() -> Result<()> {
         "paged" => reads::paged_growth(&inputs, &mut figures),
         "http" => service::runs_a_second(&inputs, &runtime, &mut figures),
         "process" => process::whole_runs(&inputs, &mut figures),
+        "rebuild" => rebuild::after_an_edit(&inputs, &mut figures),
         other => anyhow::bail!("there is no group `{other}`"),
     }?;
     println!("{}", Value::Object(figures.0));

@@ -2,7 +2,7 @@
 
 import { Decimal } from "./decimal.ts";
 import { read, write } from "./json.ts";
-import { Outcome, type Report } from "./outcome.ts";
+import { Outcome, type Report, type Told } from "./outcome.ts";
 
 export interface Request {
   /** The user's text. */
@@ -13,9 +13,30 @@ export interface Request {
   config: Record<string, unknown>;
   /** The time of the run, in RFC 3339. */
   now: string;
-  /** The session's earlier turns, oldest first. One that ended in an error has no output. */
-  history: { input: string; output: string | null }[];
+  /** The session's earlier turns, oldest first. */
+  history: Turn[];
 }
+
+/** An earlier run of the same session. */
+export interface Turn {
+  input: string;
+  /** Null if it ended in an error. It may have paid all the same. */
+  output: string | null;
+  /** What it proposed, as that stands now. */
+  proposals: (Told & { action: string; args: unknown })[];
+}
+
+/** What a reviewer is asked about: a proposal that has passed its checks and budgets. */
+export interface Proposal {
+  id: string;
+  action: string;
+  about: string | null;
+  /** The agent wrote these. Decimals are strings. */
+  args: Record<string, unknown>;
+}
+
+/** A reviewer's answer. The agent is told the reason. */
+export type Review = { answer: "pass" } | { answer: "hold" | "reject"; reason: string };
 
 export type Level = "debug" | "info" | "warn" | "error";
 
@@ -41,9 +62,15 @@ export interface Message {
 export interface Chat {
   messages: Message[];
   tools?: { name: string; description?: string; parameters: object }[];
+  tool_choice?: "auto" | "none" | "required" | { name: string };
   /** A JSON Schema for the reply's content. */
   schema?: object;
+  /** False if `schema` has optional properties. */
+  strict?: boolean;
   max_tokens?: number;
+  temperature?: number;
+  top_p?: number;
+  stop?: string[];
 }
 
 export interface Reply {

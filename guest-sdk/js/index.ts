@@ -8,3 +8,4 @@
 export { Decimal } from "./decimal.ts";
 export * from "./host.ts";
 export * from "./outcome.ts";
+export * from "./tools.ts";

@@ -65,6 +65,7 @@ export class Outcome {
   /** A few words that can end a sentence to the user. */
   toString(): string {
     if (this.kind === "duplicate" && this.first === "applied") return "done before";
+    if (this.kind === "duplicate" && this.first === "failed") return "tried before, and failed";
     return WORDS[this.kind] ?? this.reason ?? this.kind;
   }
 }

@@ -16,7 +16,7 @@ pub struct Error {
 
 impl Error {
     /// The host's name for the failure, if it came from the host: `unknown`, `schema`, `denied`,
-    /// `failed`, `limit`, `unavailable`, or one that a later host adds.
+    /// `failed`, `limit`, `unavailable`, `too_long`, or one that a later host adds.
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Error, Outcome, Report, Result};
@@ -35,6 +35,25 @@ pub struct Turn {
     pub input: String,
     /// The agent's answer, if it gave one.
     pub output: Option<String>,
+    /// What it proposed, as that stands now. A turn with no output may still have paid.
+    pub proposals: Vec<Proposed>,
+}
+
+/// A proposal of an earlier turn.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Proposed {
+    /// The action's name.
+    pub action: String,
+    /// Decimals are strings.
+    pub args: Value,
+    /// What has become of it.
+    #[serde(flatten, deserialize_with = "outcome")]
+    pub outcome: Outcome,
+}
+
+fn outcome<'de, D: Deserializer<'de>>(told: D) -> std::result::Result<Outcome, D::Error> {
+    Deserialize::deserialize(told).map(Outcome::from_json)
 }
 
 impl Request {

@@ -37,7 +37,7 @@ pub mod wasm;
 
 pub use decimal::Decimal;
 pub use error::{Error, Result};
-pub use host::{Host, Level, Proposal, Request, Turn};
+pub use host::{Host, Level, Proposal, Proposed, Request, Turn};
 pub use outcome::{Check, Outcome, Report, Review};
 pub use serde_json::{Value, json};
 

@@ -123,6 +123,7 @@ impl fmt::Display for Outcome {
             Self::Rejected { reason, .. } | Self::Failed { reason, .. } => reason,
             Self::Held { .. } => "waiting for approval",
             Self::Duplicate { first, .. } if first == "applied" => "done before",
+            Self::Duplicate { first, .. } if first == "failed" => "tried before, and failed",
             Self::Duplicate { .. } => "asked for before, and not yet done",
             Self::Staged { .. } => "staged, and not yet done",
             Self::Pending { .. } => "sent, and not yet confirmed",

@@ -36,7 +36,7 @@ pub use proviso_gate::Approver;
 pub use proviso_policy::reach::ImportClass;
 pub use proviso_policy::{CheckStatus, CheckVerdict as Verdict, First, Outcome, Proposal, Stage};
 pub use proviso_store::holds::Hold;
-pub use proviso_store::ledger::Status;
+pub use proviso_store::ledger::{Status, Usage};
 pub use run::{Builder, Host, Request, Run};
 
 /// Has components compiled in a child process, under `limits.compile_time` and

@@ -143,7 +143,7 @@ fn start() -> Start {
 
 async fn run(sandbox: &Sandbox) -> Ending {
     let door = Door { arrived: mpsc::unbounded_channel().0, is_open: watch::channel(true).1 };
-    sandbox.run(start(), Box::new(door)).await
+    sandbox.run(start(), Box::new(door)).await.0
 }
 
 #[track_caller]
@@ -187,7 +187,7 @@ impl Crowd {
         let mut runs = JoinSet::new();
         for sandbox in sandboxes.iter().flat_map(|sandbox| vec![sandbox.clone(); runs_each]) {
             let door = Door { arrived: arrived.clone(), is_open: is_open.clone() };
-            runs.spawn(async move { sandbox.run(start(), Box::new(door)).await });
+            runs.spawn(async move { sandbox.run(start(), Box::new(door)).await.0 });
         }
         for _ in 0..runs.len() {
             tokio::select! {

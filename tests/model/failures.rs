@@ -66,7 +66,7 @@ fn a_refusal_is_not_retried_and_a_redirect_is_not_followed() {
         status(307, "location: /elsewhere\r\n"),
     ]);
     let shop = shop(&model, "");
-    for error in ["400: not now", "403: check `model.key`", "307"] {
+    for error in ["400: not now", "403: not now", "307"] {
         fails(&shop, error);
     }
     assert_eq!(model.asked().len(), 3);

@@ -1,6 +1,8 @@
 //! The `model` import and `builtin:chat`, against a script and against a fake endpoint.
 
+mod apis;
 mod failures;
+mod habits;
 mod limits;
 mod sessions;
 mod wire;

@@ -151,7 +151,7 @@ fn a_guest_chooses_only_what_is_said() {
         json!({"messages": messages, "max_tokens": 0}),
         json!({"messages": messages, "tools": tool("a b")}),
         json!({"messages": messages, "tools": tool(&"a".repeat(65))}),
-        json!({"messages": messages, "tools": tool("a"), "schema": {}}),
+        json!({"messages": messages, "tools": tool("a"), "tool_choice": {"name": "b"}}),
     ];
     let answers = shop(&model, "").answers(json!(requests.map(chat)));
     assert_eq!(each(&answers, "code"), json!(vec!["schema"; 8]));

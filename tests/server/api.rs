@@ -206,3 +206,62 @@ fn bad_requests_are_problems_that_name_their_cause() {
     }
     assert_eq!(desk.project.rows("SELECT count(*) FROM proviso_runs"), json!([[0]]));
 }
+
+fn events(stream: &str) -> Vec<(&str, Value)> {
+    let events = stream
+        .split_terminator("\n\n")
+        .filter_map(|event| event.strip_prefix("event: ")?.split_once("\ndata: "));
+    events.map(|(name, data)| (name, serde_json::from_str(data).unwrap())).collect()
+}
+
+#[test]
+fn a_run_is_streamed_as_it_happens_and_without_figures() {
+    let desk = Desk::with(&[], |project| {
+        project.append("[model]\nscript = 'replies.jsonl'\n[queries.secret]\none = \"SELECT 'hidden' AS word\"\ntypes.word = 'string'");
+        project.write("replies.jsonl", r#"{"content": "One\n\nevent: run"}"#);
+    });
+    let chat = json!({"messages": [{"role": "user", "content": "Hi"}]}).to_string();
+    let steps = json!([
+        ["query", "secret", "{}"],
+        ["chat", chat],
+        ["propose", "pay", r#"{"amount": 13}"#],
+        ["propose", "notify", "{}"]
+    ]);
+    let post = |body: Value| {
+        desk.node
+            .call("POST", &at("runs"))
+            .bearer(&desk.runner)
+            .header("accept", "text/event-stream")
+            .json(body)
+    };
+
+    // The service keeps the run waiting, so all that arrives before it is opened came early.
+    desk.service.open(false);
+    let mut stream = post(script(steps)).stream();
+    let early = stream.until(r#""outcome":"pending""#);
+    assert!(!early.contains("hidden") && !early.contains("13.00\"}}"), "{early}");
+    let early = events(&early);
+    assert_eq!(
+        Vec::from_iter(early.iter().map(|event| event.0))[..4],
+        ["start", "read", "model", "outcome"]
+    );
+    assert_eq!(
+        (&early[1].1["name"], &early[2].1["content"]),
+        (&json!("secret"), &json!("One\n\nevent: run"))
+    );
+    assert_eq!(
+        (&early[3].1["reason"], &early[3].1["checks"][0]["figures"]),
+        (&json!("unlucky"), &json!({}))
+    );
+
+    desk.service.open(true);
+    let whole = stream.until("never");
+    let (name, run) = events(&whole).pop().unwrap();
+    assert_eq!((name, each(&run["proposals"], "outcome")), ("run", json!(["rejected", "applied"])));
+    assert!(
+        run["usage"]["fuel"].as_u64() > Some(1_000)
+            && run["usage"]["memory"].as_u64() >= Some(65_536)
+    );
+    assert_eq!(desk.node.get(&desk.runner, &at(&format!("runs/{}", text(&run["run"])))).ok(), run);
+    post(json!({"caller": {"stranger": 1}})).send().problem(422, "stranger");
+}

@@ -140,6 +140,24 @@ impl Call {
     pub fn send(self) -> Reply {
         self.try_send().unwrap()
     }
+
+    pub fn stream(self) -> Stream {
+        Stream(RUNTIME.block_on(async { self.0.send().await }).unwrap(), Vec::new())
+    }
+}
+
+/// An answer that is still arriving.
+pub struct Stream(reqwest::Response, Vec<u8>);
+
+impl Stream {
+    /// All of it so far, once that has `text` or has ended.
+    pub fn until(&mut self, text: &str) -> String {
+        while !String::from_utf8_lossy(&self.1).contains(text) {
+            let Some(chunk) = RUNTIME.block_on(self.0.chunk()).unwrap() else { break };
+            self.1.extend(chunk);
+        }
+        String::from_utf8_lossy(&self.1).into_owned()
+    }
 }
 
 #[derive(Debug)]

@@ -10,13 +10,13 @@ use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 use crate::{languages, postgres};
 
-const GROUPS: [&str; 13] = [
+const GROUPS: [&str; 14] = [
     "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",
-    "process", "mcp", "paged", "ledger",
+    "process", "mcp", "paged", "ledger", "rebuild",
 ];
 
 /// Each figure that has a target, whether more is better, and what it should reach.
-const TARGETS: [(&str, bool, f64); 15] = [
+const TARGETS: [(&str, bool, f64); 17] = [
     ("sandbox_vs_bare", false, 1.15),
     ("python_vs_bare", false, 1.15),
     ("js_vs_bare", false, 1.15),
@@ -30,6 +30,8 @@ const TARGETS: [(&str, bool, f64); 15] = [
     ("session_bytes_growth", false, 12.0),
     ("session_cpu_growth", false, 12.0),
     ("mcp_read_vs_direct", false, 1.5),
+    ("python_rebuild_vs_afresh", false, 0.5),
+    ("js_rebuild_vs_afresh", false, 0.5),
     ("paged_time_growth", false, 12.0),
     ("paged_memory_growth", false, 12.0),
 ];
@@ -98,6 +100,7 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
                 languages::mcp()?.join("node_modules/.bin/mcp-server-filesystem"),
             ]
         }
+        "rebuild" => vec![languages::venv()?.join("bin"), languages::node_modules()?.join(".bin")],
         "extism" => extism(scratch)?,
         _ => Vec::new(),
     };

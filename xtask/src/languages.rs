@@ -12,9 +12,12 @@ const PYTHON: &str = include_str!("../../host/starter/python/tools.txt");
 const NODE: &str = include_str!("../../host/starter/js/tools.txt");
 
 /// For this repository's own checks.
-const PYTHON_EXTRAS: &str = "ruff==0.17.8 jsonschema==4.26.0";
+const PYTHON_EXTRAS: &str =
+    "ruff==0.17.8 jsonschema==4.26.0 openai==3.76.1 pydantic==1.10.27 smolagents==1.26.0";
+const NODE_EXTRAS: &str = "tsx@4 ai@6.0.347 @ai-sdk/openai@3.0.141 zod@4.6.7 openai@6.49.0 @openai/agents@0.20.0 \
+    @langchain/core@1.5.1 @langchain/langgraph@1.7.5 @langchain/openai@1.5.8 @anthropic-ai/sdk@1.25.0";
 
-/// A virtual environment with componentize-py, mypy, ruff and jsonschema.
+/// A virtual environment with componentize-py, the linters and the agent libraries.
 pub fn venv() -> Result<PathBuf> {
     let pins = format!("{PYTHON} {PYTHON_EXTRAS}");
     once("python", &pins, |folder| {
@@ -27,20 +30,22 @@ pub fn venv() -> Result<PathBuf> {
     })
 }
 
-/// A node_modules with jco and tsc.
+/// A node_modules with jco, tsc and the agent libraries.
 pub fn node_modules() -> Result<PathBuf> {
-    let folder = once("node", NODE, |folder| {
+    let pins = format!("{NODE} {NODE_EXTRAS}");
+    let folder = once("node", &pins, |folder| {
         prepare(
             Command::new("npm")
                 .args(["install", "--no-audit", "--no-fund", "--prefix"])
                 .arg(folder)
-                .args(NODE.split_whitespace()),
+                .args(pins.split_whitespace()),
         )
     });
     Ok(folder?.join("node_modules"))
 }
 
-/// Each example links to its SDK, which is checked with it.
+/// Each example links to its SDK, which is checked with it. TypeScript that imports a library is
+/// checked by the tests, which have a node_modules beside it.
 pub fn lint() -> Result<()> {
     let (python, node, cache) = (venv()?.join("bin"), node_modules()?.join(".bin"), target()?);
     let tool = |program: PathBuf| {
@@ -50,9 +55,13 @@ pub fn lint() -> Result<()> {
     };
     run(tool(python.join("ruff")).args(["format", "--no-cache", "--check"]))?;
     run(tool(python.join("ruff")).args(["check", "--no-cache"]))?;
-    run(tool(python.join("mypy"))
-        .args(["--strict", "examples/refund/agent-python", "--cache-dir"])
-        .arg(cache.join("mypy")))?;
+    for agent in
+        ["examples/refund/agent-python", "examples/chat/agent-python", "examples/code/agent"]
+    {
+        run(tool(python.join("mypy"))
+            .args(["--strict", agent, "--exclude", "/test_", "--cache-dir"])
+            .arg(cache.join("mypy")))?;
+    }
     run(tool(python.join("mypy"))
         .args(["--strict", "examples/temporal", "--cache-dir"])
         .arg(cache.join("mypy"))

@@ -4,8 +4,9 @@ An agent is `def run(host: Host, request: Request) -> str` in agent.py. It reads
 proposes, and answers in text. Money is `decimal.Decimal`.
 """
 
-from .host import Host, HostError, Imports, Level, Request, Turn
-from .outcome import Check, Outcome, Report
+from .host import Host, HostError, Imports, Level, Proposal, Proposed, Request, Turn
+from .outcome import Check, Outcome, Report, Review
+from .tools import Tool, tools
 
 __all__ = [
     "Check",
@@ -14,7 +15,12 @@ __all__ = [
     "Imports",
     "Level",
     "Outcome",
+    "Proposal",
+    "Proposed",
     "Report",
     "Request",
+    "Review",
+    "Tool",
     "Turn",
+    "tools",
 ]

@@ -14,11 +14,44 @@ Args = Mapping[str, object]
 
 
 @dataclass(frozen=True)
+class Proposed:
+    """A proposal of an earlier turn, and what has become of it. Decimals in `args` are strings."""
+
+    action: str
+    args: Any
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
 class Turn:
-    """An earlier run of the same session. It has no `output` if it ended in an error."""
+    """An earlier run of the same session. With no `output` it failed, and may still have paid."""
 
     input: str
     output: str | None
+    proposals: list[Proposed] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, told: dict[str, Any]) -> Self:
+        proposals = [
+            Proposed(one["action"], one["args"], Outcome.from_json(one))
+            for one in told.get("proposals", [])
+        ]
+        return cls(told["input"], told.get("output"), proposals)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a reviewer is asked about. The agent wrote `args`, whose decimals are strings."""
+
+    action: str
+    args: dict[str, Any]
+    id: str = ""
+    about: str | None = None
+
+    @classmethod
+    def parse(cls, request: str) -> Self:
+        told = read(request)["proposal"]
+        return cls(told["action"], told["args"], told["id"], told.get("about"))
 
 
 @dataclass(frozen=True)
@@ -33,8 +66,8 @@ class Request:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        told = _read(text)
-        history = [Turn(turn["input"], turn.get("output")) for turn in told.get("history", [])]
+        told = read(text)
+        history = [Turn.from_json(turn) for turn in told.get("history", [])]
         return cls(told["input"], told["caller"], told["config"], told["now"], history)
 
 
@@ -60,7 +93,7 @@ class Host:
 
     def query(self, name: str, args: Args | None = None, decimals: Iterable[str] = ()) -> Any:
         """A row or None, or a list of rows. The columns in `decimals` become `Decimal`."""
-        found = _read(self._call("query", name, _write(args)))
+        found = read(self._call("query", name, write(dict(args or {}))))
         for column in decimals:
             for row in found if isinstance(found, list) else [found]:
                 if row is not None and row[column] is not None:
@@ -74,15 +107,15 @@ class Host:
 
     def outcome(self, proposal_id: str) -> Outcome:
         """What has become of an earlier proposal for this caller."""
-        return Outcome.from_json(_read(self._call("outcome", proposal_id)))
+        return Outcome.from_json(read(self._call("outcome", proposal_id)))
 
     def report(self, name: str, args: Args | None = None) -> Report:
         """Has the host compute one of the manifest's reports."""
-        return Report.from_json(_read(self._call("report", name, _write(args))))
+        return Report.from_json(read(self._call("report", name, write(dict(args or {})))))
 
     def chat(self, request: Args) -> Any:
         """Asks the manifest's model. wit/agent.wit gives the shapes of the request and reply."""
-        return _read(self._call("chat", _write(request)))
+        return read(self._call("chat", write(dict(request))))
 
     def log(self, level: Level, text: str) -> None:
         """Writes to the run's log, as `print` does."""
@@ -90,15 +123,15 @@ class Host:
 
     def propose(self, action: str, args: Args | None = None) -> Outcome:
         """Asks the gate to perform an action. A refusal is an outcome, and not an exception."""
-        return Outcome.from_json(_read(self._call("propose", action, _write(args))))
+        return Outcome.from_json(read(self._call("propose", action, write(dict(args or {})))))
 
 
-def _read(text: str) -> Any:
+def read(text: str) -> Any:
     return json.loads(text, parse_float=Decimal)
 
 
-def _write(args: Args | None) -> str:
-    return json.dumps(dict(args or {}), default=_as_text, allow_nan=False)
+def write(value: object) -> str:
+    return json.dumps(value, default=_as_text, allow_nan=False)
 
 
 def _as_text(value: object) -> str:

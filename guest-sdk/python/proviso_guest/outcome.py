@@ -85,4 +85,14 @@ class Outcome:
         """A few words that can end a sentence to the user."""
         if self.kind == "duplicate" and self.first == "applied":
             return "done before"
+        if self.kind == "duplicate" and self.first == "failed":
+            return "tried before, and failed"
         return _WORDS.get(self.kind) or self.reason or self.kind
+
+
+@dataclass(frozen=True)
+class Review:
+    """A reviewer's answer, as in `Review("hold", "it is large")`. The agent is told the reason."""
+
+    answer: Literal["pass", "hold", "reject"]
+    reason: str | None = None

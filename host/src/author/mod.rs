@@ -5,6 +5,7 @@ mod build;
 pub(crate) mod cases;
 pub(crate) mod draft;
 pub(crate) mod scaffold;
+pub(crate) mod stale;
 mod tools;
 pub(crate) mod types;
 
@@ -32,22 +33,27 @@ pub(crate) enum Language {
 
 impl Language {
     /// The language of the agent in `folder`, and the file that shows it.
-    pub fn of(folder: &Path) -> Result<(Self, &'static str)> {
-        const ENTRIES: [(Language, &str); 4] = [
-            (Language::Rust, "Cargo.toml"),
-            (Language::Python, "agent.py"),
-            (Language::Js, "agent.ts"),
-            (Language::Js, "agent.js"),
+    pub fn of(folder: &Path) -> Result<(Self, String)> {
+        Self::of_guest(folder, "agent")
+    }
+
+    /// `world` is also the name of the entry, but in Rust.
+    fn of_guest(folder: &Path, world: &str) -> Result<(Self, String)> {
+        let entries = [
+            (Language::Rust, "Cargo.toml".to_owned()),
+            (Language::Python, format!("{world}.py")),
+            (Language::Js, format!("{world}.ts")),
+            (Language::Js, format!("{world}.js")),
         ];
-        let mut found = ENTRIES.into_iter().filter(|(_, entry)| folder.join(entry).is_file());
+        let mut found = entries.into_iter().filter(|(_, entry)| folder.join(entry).is_file());
         match (found.next(), found.next()) {
             (Some(only), None) => Ok(only),
             (Some((_, a)), Some((_, b))) => {
-                bail!("{} has both {a} and {b}: keep one agent in a folder", folder.display())
+                bail!("{} has both {a} and {b}: keep one {world} in a folder", folder.display())
             }
             (None, _) => bail!(
-                "there is no agent's source in {}: expected Cargo.toml, agent.py, agent.ts or \
-                 agent.js. `proviso init DIR --lang rust|python|js` makes a project that has one",
+                "there is no {world}'s source in {}: expected Cargo.toml, {world}.py, {world}.ts or \
+                 {world}.js. `proviso init DIR --lang rust|python|js` makes a project that has an agent",
                 folder.display()
             ),
         }

@@ -23,7 +23,7 @@ macro_rules! folder {
     };
 }
 
-const WIT: &str = include_str!("../../wit/agent.wit");
+pub(super) const WIT: &str = include_str!("../../wit/agent.wit");
 
 const COMMON: &[&[File]] = &[
     folder!("common/" => "": "schema.sql", "cases.jsonl"),
@@ -46,14 +46,19 @@ const RUST: &[&[File]] = &[
 const PYTHON: &[&[File]] = &[
     folder!("python/" => "agent/": "agent.py"),
     folder!("python/sdk/" => "agent/proviso_guest/":
-        "__init__.py", "component.py", "host.py", "outcome.py"),
+        "__init__.py", "completions.py", "component.py", "host.py", "outcome.py", "reviewer.py",
+        "testing.py", "tools.py", "libraries/__init__.py", "libraries/openai.py",
+        "libraries/smolagents.py", "_engine/__init__.py", "_engine/archive.py", "_engine/guest.py",
+        "_engine/hooks.py", "_engine/http.py", "_engine/stand_ins.py", "_engine/threads.py"),
     &[("agent/proviso_guest/wit/agent.wit", WIT)],
 ];
 
 const JS: &[&[File]] = &[
     folder!("js/" => "agent/": "agent.ts", "tsconfig.json"),
-    folder!("js/sdk/" => "agent/proviso-guest/": "bundle.mjs", "component.ts", "decimal.ts",
-        "host.ts", "imports.d.ts", "index.ts", "json.ts", "outcome.ts"),
+    folder!("js/sdk/" => "agent/proviso-guest/": "bundle.mjs", "completions.ts", "component.ts",
+        "decimal.ts", "failures.ts", "globals.ts", "host.ts", "imports.ts", "index.ts", "json.ts",
+        "modules.d.ts", "outcome.ts", "reviewer.ts", "testing.ts", "tools.ts", "libraries/ai.ts",
+        "libraries/langchain.ts", "libraries/openai.ts", "libraries/openai-agents.ts"),
     &[("agent/proviso-guest/wit/agent.wit", WIT)],
 ];
 

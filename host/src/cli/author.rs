@@ -6,13 +6,14 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 use proviso_policy::value::sha256;
+use proviso_sandbox::World;
 use serde_json::json;
 
 use super::Finished;
 use super::args::Cli;
 use super::output::{self, BOLD, GOOD, Output, PLAIN};
 use super::progress::Progress;
-use crate::author::{self, Language, MANIFEST_SCHEMA, SOURCE_FOLDER, scaffold};
+use crate::author::{self, Language, MANIFEST_SCHEMA, SOURCE_FOLDER, scaffold, stale};
 use crate::project::{Project, Source};
 
 #[derive(Args)]
@@ -47,6 +48,10 @@ pub(super) struct Build {
     /// Write the component here [default: the manifest's `component`]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
+
+    /// Build reviewer.py, reviewer.ts or reviewer.js, and not the agent
+    #[arg(long, requires = "out")]
+    reviewer: bool,
 }
 
 pub(super) async fn init(Init { folder, lang }: Init, output: Output) -> Finished {
@@ -65,7 +70,11 @@ pub(super) async fn init(Init { folder, lang }: Init, output: Output) -> Finishe
 }
 
 pub(super) async fn build(source: Source, args: Build, output: Output) -> Finished {
+    // Only the project's own source is looked at again, when the component is run.
+    let is_own = args.code.folder.is_none();
+    let world = if args.reviewer { World::Reviewer } else { World::Agent };
     let folder = args.code.folder(&source);
+    let stamp = if is_own { stale::stamp(&folder).unwrap_or_default() } else { Vec::new() };
     let out = match args.out {
         Some(out) => out,
         None => match Project::with(source, |project| Ok(project.agent().path)).await? {
@@ -76,20 +85,32 @@ pub(super) async fn build(source: Source, args: Build, output: Output) -> Finish
             None => bail!("set `component` under [agent] to the file to build, or pass --out"),
         },
     };
-    let built = author::build(&folder, || Progress::start("building the agent".to_owned()))?;
+    let built = author::build(&folder, world, || Progress::start("building the agent".to_owned()))?;
     if !built.messages.is_empty() {
         output::note(&built.messages.replace('\t', "    "));
     }
-    let Some(component) = built.component else {
+    let Some(mut component) = built.component else {
         output.object(&json!({"ok": false}));
         output::note(&format!("error: the agent in {} does not build", folder.display()));
         return Ok(false);
     };
+    component.extend(stamp);
     std::fs::write(&out, &component).with_context(|| format!("cannot write {}", out.display()))?;
     let (out, hash) = (out.to_string_lossy(), sha256(&component));
     output.object(&json!({"ok": true, "component": out, "sha256": hash}));
     output.line(&[(GOOD, "ok"), (PLAIN, &format!(": wrote {out}, sha256 {hash}"))]);
     Ok(true)
+}
+
+/// A manifest that cannot be read is for the command itself to report.
+pub(super) async fn warn_if_stale(
+    source: &Source,
+    checks: &'static [fn(&Project) -> Option<String>],
+) {
+    let warnings = Project::with(source.clone(), |project| {
+        Ok(Vec::from_iter(checks.iter().filter_map(|check| check(&project))))
+    });
+    warnings.await.iter().flatten().for_each(|warning| output::note(warning));
 }
 
 pub(super) async fn types(source: Source, code: Code, output: Output) -> Finished {

@@ -53,6 +53,7 @@ pub(super) async fn import(
                 bearer.map(|name| ("Authorization".to_owned(), secret(name, "Bearer "))),
             );
             Place::Mcp(Address {
+                takes_query: false,
                 url: Setting::Literal(url),
                 headers,
                 oauth2: None,

@@ -24,6 +24,7 @@ use serde_json::json;
 
 use self::args::{Cli, Command};
 use self::output::Output;
+use crate::author::stale;
 use crate::{Error, ErrorKind};
 
 /// Whether the agent, the tests or the verification went well. An error is bad usage or input.
@@ -57,6 +58,16 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(cli: Cli, output: Output) -> Finished {
     let source = cli.source();
+    match cli.command {
+        Command::Run(_) | Command::Check(_) => {
+            author::warn_if_stale(&source, &[stale::component, stale::database]).await
+        }
+        Command::Test(_) => author::warn_if_stale(&source, &[stale::component]).await,
+        Command::Apply(_) | Command::Query(_) | Command::Report(_) | Command::Types(_) => {
+            author::warn_if_stale(&source, &[stale::database]).await
+        }
+        _ => {}
+    }
     match cli.command {
         Command::Init(args) => author::init(args, output).await,
         Command::Build(args) => author::build(source, args, output).await,

@@ -7,8 +7,8 @@ use proviso_policy::value::{clip, document};
 use proviso_store::ledger::{Decided, Entry, Event, Function, Logged, Read, Sent, Started, Step};
 use serde_json::Value as Json;
 
-use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, WAITING};
-use crate::{CheckStatus, Outcome, Proposal, Run, Status, Verdict};
+use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, WAITING, counted};
+use crate::{CheckStatus, Outcome, Proposal, Run, Status, Usage, Verdict};
 
 /// Where the text of a line starts, after its label.
 pub(super) const MARGIN: &str = "         ";
@@ -161,6 +161,15 @@ pub(super) fn end(output: Output, run: &Run) {
                 (PLAIN, line),
             ]);
         }
+    }
+    if let Some(Usage { fuel, memory, model_calls, input_tokens, output_tokens, .. }) = run.usage {
+        let mut used =
+            format!("{fuel} fuel, {:.1} MiB of memory", memory as f64 / f64::from(1 << 20));
+        if model_calls > 0 {
+            let calls = counted(model_calls, "model call", "model calls");
+            used += &format!(", {calls} with {input_tokens} tokens in and {output_tokens} out");
+        }
+        output.line(&[(BOLD, "used     "), (DIM, &used)]);
     }
     let status = (status_style(run.status).bold(), &*format!("{:<8} ", run.status.to_string()));
     output.line(&[status, (PLAIN, &tally(&run.outcomes())), (DIM, &format!("  run {}", run.id))]);

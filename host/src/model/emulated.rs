@@ -1,19 +1,19 @@
 //! Tool calls for a model that has none: its reply is held to a JSON Schema of one step, which is
 //! either a call or the answer.
 
+use proviso_policy::value::document;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
-use super::chat::{Chat, Message, Reply, Role, ToolCall};
+use super::chat::{Chat, Message, Role, ToolCall, ToolChoice};
+use super::fields::{self, Fields};
+use super::mend;
+use super::turn::Turn;
 
 pub(super) fn request(chat: &Chat) -> Chat {
-    let said = |role, content| Message {
-        role,
-        content: Some(content),
-        tool_calls: Vec::new(),
-        tool_call_id: None,
-    };
+    let said = Message::new;
+    let json = |schema: &Fields| document::parse(&schema.to_text()).unwrap_or_default();
     let (system, turns): (Vec<_>, Vec<_>) =
         chat.messages.iter().partition(|message| message.role == Role::System);
     let mut prompt: Vec<_> =
@@ -23,8 +23,8 @@ pub(super) fn request(chat: &Chat) -> Chat {
             .to_owned(),
     );
     prompt.extend(chat.tools.iter().map(|tool| {
-        let args =
-            tool.parameters["properties"].as_object().into_iter().flat_map(|args| args.keys());
+        let properties = tool.parameters.json("properties");
+        let args = properties.as_object().into_iter().flat_map(|args| args.keys());
         format!(
             "- {}({}): {}",
             tool.name,
@@ -56,15 +56,33 @@ pub(super) fn request(chat: &Chat) -> Chat {
     }
 
     // Servers write properties in the schema's order, which is alphabetical: the name comes first.
-    let calls = chat.tools.iter().map(|tool| {
-        object(json!({"action": {"type": "string", "enum": [tool.name]}, "args": strict(&tool.parameters)}))
+    let offered = chat.tools.iter().filter(|tool| match &chat.tool_choice {
+        Some(ToolChoice::None) => false,
+        Some(ToolChoice::Name(name)) => tool.name == *name,
+        _ => true,
     });
-    let steps: Json = calls.chain([object(json!({"answer": {"type": "string"}}))]).collect();
-    let schema = Some(object(json!({"step": {"anyOf": steps}})));
-    Chat { messages, tools: Vec::new(), schema, max_tokens: chat.max_tokens }
+    let calls = offered.map(|tool| {
+        object(json!({"action": {"type": "string", "enum": [tool.name]}, "args": strict(&json(&tool.parameters))}))
+    });
+    let may_answer = !matches!(chat.tool_choice, Some(ToolChoice::Required | ToolChoice::Name(_)));
+    let answer = chat
+        .schema
+        .as_ref()
+        .map_or_else(|| json!({"type": "string"}), |schema| strict(&json(schema)));
+    let steps: Json = calls.chain(may_answer.then(|| object(json!({"answer": answer})))).collect();
+    let schema = Fields::parse(&object(json!({"step": {"anyOf": steps}})).to_string()).ok();
+    Chat {
+        messages,
+        tools: Vec::new(),
+        tool_choice: None,
+        schema,
+        strict: None,
+        stop: Vec::new(),
+        ..chat.clone()
+    }
 }
 
-pub(super) fn reply(reply: Reply) -> Result<Reply, String> {
+pub(super) fn reply(turn: &Turn, chat: &Chat) -> Result<Turn, &'static str> {
     #[derive(Deserialize)]
     struct Written {
         step: Step,
@@ -74,14 +92,19 @@ pub(super) fn reply(reply: Reply) -> Result<Reply, String> {
     struct Step {
         action: Option<String>,
         args: Option<Box<RawValue>>,
-        answer: Option<String>,
+        answer: Option<Box<RawValue>>,
     }
 
-    let Written { step } = serde_json::from_str(reply.content.as_deref().unwrap_or_default())
-        .map_err(|_| "it does not fit the JSON Schema that it was given")?;
+    const UNFIT: &str = "it does not fit the JSON Schema that it was given";
+    let content = turn.text().unwrap_or_default();
+    let Written { step } = serde_json::from_str(mend::bare_json(&content)).map_err(|_| UNFIT)?;
+    let answer = step.answer.map(|answer| match chat.schema {
+        Some(_) => Ok(answer.get().to_owned()),
+        None => serde_json::from_str(&fields::without_halves(answer.get())).map_err(|_| UNFIT),
+    });
     let arguments = step.args.map(|args| args.get().to_owned()).unwrap_or_default();
     let call = step.action.map(|name| ToolCall { id: String::new(), name, arguments });
-    Ok(Reply { content: step.answer, tool_calls: call.into_iter().collect(), ..reply })
+    Ok(Turn::of(answer.transpose()?, call))
 }
 
 fn object(properties: Json) -> Json {
@@ -104,6 +127,7 @@ fn strict(schema: &Json) -> Json {
     let kept =
         schema.as_object().into_iter().flatten().filter_map(|(key, value)| match key.as_str() {
             "items" => Some((key, strict(value))),
+            "anyOf" => Some((key, value.as_array()?.iter().map(strict).collect())),
             "type" | "enum" | "description" => Some((key, value.clone())),
             "pattern" if value.as_str().is_some_and(|pattern| !pattern.contains("(?")) => {
                 Some((key, value.clone()))

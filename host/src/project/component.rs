@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proviso_policy::Settings;
+use proviso_policy::value::sha256;
 use proviso_sandbox::{Binary, CompileLimits, Limits, Sandbox, World};
 use tokio::sync::OnceCell;
 
@@ -13,10 +14,19 @@ use crate::{Error, ErrorKind, files};
 /// Stands in the place of a path, for the agent that is part of the host.
 pub(crate) const BUILTIN_CHAT: &str = "builtin:chat";
 
+/// Each [`BUILTIN_CHAT`] that has been released, and the present one. Their runs have to replay,
+/// and their users have no file to name.
+const BUILTIN_CHATS: [&[u8]; 2] = [
+    include_bytes!("../../builtin/released/chat-1.wasm"),
+    include_bytes!("../../builtin/chat.wasm"),
+];
+
 /// It is compiled when it is first run, since `apply` needs no agent.
 pub(crate) struct Component {
     pub path: Option<PathBuf>,
     pin: Option<String>,
+    /// The hash that a run recorded, which chooses among the releases of a built-in agent.
+    recorded: Option<String>,
     world: World,
     pub wasi: bool,
     limits: Limits,
@@ -41,12 +51,20 @@ impl Component {
             concurrency: limits.concurrency,
             compile: CompileLimits { time: limits.compile_time, memory: limits.compile_memory },
         };
-        Self { path, pin, world, wasi: settings.agent.wasi, limits, sandbox: OnceCell::new() }
+        Self {
+            path,
+            pin,
+            recorded: None,
+            world,
+            wasi: settings.agent.wasi,
+            limits,
+            sandbox: OnceCell::new(),
+        }
     }
 
-    /// The same file, under the limits of another manifest and with no pin.
-    pub fn under(self, settings: &Settings) -> Self {
-        Self::new(self.world, self.path, None, settings)
+    /// The same file, under the limits of a recorded manifest and with no pin.
+    pub fn for_replay(self, settings: &Settings, sha256: String) -> Self {
+        Self { recorded: Some(sha256), ..Self::new(self.world, self.path, None, settings) }
     }
 
     /// Whether there is something to load. A policy is often written before its agent is built.
@@ -75,7 +93,7 @@ impl Component {
                 "there is no agent to run: set `component` under [agent], or pass --agent",
             ));
         };
-        let binary = read_binary(path)?;
+        let binary = read_binary(path, self.recorded.as_deref())?;
         match &self.pin {
             Some(pin) if *pin != binary.sha256 => Err(self.refusal(&format!(
                 "its SHA-256 is {}, and the manifest pins {pin}",
@@ -93,7 +111,7 @@ impl Component {
 /// A component that no manifest names may be of either world.
 pub(crate) fn inspect_binary(path: &Path) -> Result<Binary, Error> {
     Ok(inspected(
-        read_binary(path)?,
+        read_binary(path, None)?,
         &[World::Agent, World::Reviewer],
         true,
         CompileLimits::BY_SIZE,
@@ -107,9 +125,13 @@ fn inspected(mut binary: Binary, worlds: &[World], wasi: bool, limits: CompileLi
     binary
 }
 
-pub(crate) fn read_binary(path: &Path) -> Result<Binary, Error> {
+fn read_binary(path: &Path, recorded: Option<&str>) -> Result<Binary, Error> {
+    let [.., present] = BUILTIN_CHATS;
+    let then = || {
+        BUILTIN_CHATS.into_iter().find(|bytes| recorded.is_some_and(|hash| hash == sha256(bytes)))
+    };
     let bytes = match path == BUILTIN_CHAT {
-        true => include_bytes!("../../builtin/chat.wasm").to_vec(),
+        true => then().unwrap_or(present).to_vec(),
         false => files::read_bytes(path, Binary::MAX_BYTES).map_err(|why| {
             let help = if path.exists() { "" } else { "; `proviso build` makes a component" };
             Error::new(ErrorKind::Agent, why + help)

@@ -131,6 +131,17 @@ impl Project {
         }
     }
 
+    /// The database and the names of its `setup` files, if it was made from other text than they have now.
+    pub fn outdated_database(&self) -> Option<(Location, String)> {
+        let location = self
+            .location(Access::Write)
+            .ok()
+            .filter(|location| location.is_file() && location.exists())?;
+        let scripts =
+            self.setup(None).ok().filter(|scripts| location.was_made_otherwise(scripts))?;
+        Some((location, Vec::from_iter(scripts.into_iter().map(|(name, _)| name)).join(" or ")))
+    }
+
     pub fn scratch(&self) -> Result<Location, Error> {
         // A URL from a variable that is not set names no server, and a test should need none.
         let named = match &self.settings().database.url {

@@ -10,7 +10,7 @@ use proviso_store::ledger::{self, Entry, Event, Function, Logged, Prompt};
 use tokio::sync::{mpsc, oneshot};
 
 use super::reads::{Reads, Refusal};
-use crate::model::{Meter, Model, Refused};
+use crate::model::{Conversation, Model, Refused};
 
 pub(super) enum Message {
     Record(Box<Entry>),
@@ -20,7 +20,7 @@ pub(super) enum Message {
 pub(super) struct Grants {
     pub reads: Reads,
     pub model: Option<Arc<Model>>,
-    pub meter: Arc<Meter>,
+    pub conversation: Arc<Conversation>,
     /// None for the agent.
     pub reviewer: Option<String>,
     pub run_loop: mpsc::Sender<Message>,
@@ -73,7 +73,7 @@ impl Imports for Grants {
                 // Before it leaves, so that it is recorded even if the run ends while it waits.
                 let prompt = Entry::new(Event::Prompt(Prompt { reviewer: self.reviewer.clone() }));
                 self.record(prompt.with(to_json_text(&request))).await?;
-                let reply = model.chat(&request, &self.meter).await;
+                let reply = model.chat(&request, &self.conversation).await;
                 let reply = reply.map_err(|Refused(code, why)| Refusal::new(code, why));
                 reply.and_then(|reply| self.reads.bounded(reply))
             }

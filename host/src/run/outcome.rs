@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proviso_policy::value::to_json_text;
 use proviso_policy::{Outcome, Proposal, Proposed};
 use proviso_sandbox::Ending;
-use proviso_store::ledger::{Ended, RunRecord, Status};
+use proviso_store::ledger::{Ended, RunRecord, Status, Usage};
 use serde::Serialize;
 
 /// What came of a run.
@@ -25,6 +25,9 @@ pub struct Run {
     pub error: Option<String>,
     /// Every proposal, in order.
     pub proposals: Vec<Proposal>,
+    /// What the agent used. There is none for a run with no agent, or one that was cut off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     /// Whether this is the result of an earlier run with the same key, as it stands now.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[cfg_attr(feature = "server", schema(required = false))]
@@ -38,11 +41,11 @@ pub struct Run {
 impl Run {
     pub(super) fn new(
         id: &str,
-        Ended { status, output, error }: Ended,
+        Ended { status, output, error, usage }: Ended,
         proposals: Vec<Proposal>,
     ) -> Self {
         let id = id.to_owned();
-        Self { id, status, output, error, proposals, repeated: false, cut_short: false }
+        Self { id, status, output, error, proposals, usage, repeated: false, cut_short: false }
     }
 
     /// With each proposal as it stands now.
@@ -78,7 +81,7 @@ impl Run {
 
 pub(crate) fn ended(ending: Ending) -> Ended {
     match ending {
-        Ending::Output(output) => Ended { status: Status::Ok, output: Some(output), error: None },
+        Ending::Output(output) => Ended::ok(Some(output)),
         Ending::Error(error) => Ended::failure(Status::Error, error),
         Ending::Trap(error) => Ended::failure(Status::Trap, error),
         Ending::Limit(error) => Ended::failure(Status::Limit, error),

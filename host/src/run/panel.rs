@@ -18,14 +18,14 @@ use tokio::sync::mpsc;
 use super::grants::{Grants, Message};
 use super::reads::Reads;
 use super::request::{guest_request, random};
-use crate::model::Meter;
+use crate::model::Conversation;
 use crate::project::Guests;
 
 /// The reviewers of one run.
 pub(super) struct Panel {
     pub guests: Arc<Guests>,
     pub sources: Sources,
-    pub meter: Arc<Meter>,
+    pub conversation: Arc<Conversation>,
     /// What the agent was asked.
     pub started: Started,
     pub input: String,
@@ -87,7 +87,7 @@ impl Panel {
         let grants = Grants {
             reads: Reads { sources: self.sources.clone(), identity: docket.identity.clone() },
             model: self.guests.model.clone().filter(|_| settings.model),
-            meter: self.meter.clone(),
+            conversation: self.conversation.clone(),
             reviewer: Some(name.to_string()),
             run_loop,
         };
@@ -101,8 +101,8 @@ impl Panel {
             drop(messages);
         };
         let review = async {
-            let (run, time) = (sandbox.run(start, Box::new(grants)), settings.time);
-            let Some(time) = time else { return run.await };
+            let run = async { sandbox.run(start, Box::new(grants)).await.0 };
+            let Some(time) = settings.time else { return run.await };
             let late = format!("it ran for more than {time:?} (`reviewers.{name}.time`)");
             tokio::time::timeout(time, run).await.unwrap_or(Ending::Limit(late))
         };

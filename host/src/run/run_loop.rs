@@ -9,7 +9,7 @@ use proviso_policy::{Outcome, Proposed};
 use proviso_sandbox::{Sandbox, Start};
 use proviso_store::keys::{Claim, Key};
 use proviso_store::ledger::{
-    AgentStarted, Ended, Entry, Event, Journal, RunRecord, Started, Status,
+    AgentStarted, Ended, Entry, Event, Journal, RunRecord, Started, Status, Usage,
 };
 use proviso_store::sessions::{self, History, Turn};
 use proviso_store::{Writer, plain};
@@ -21,7 +21,7 @@ use super::panel::Panel;
 use super::reads::Reads;
 use super::request::{guest_request, random};
 use super::senders::Senders;
-use crate::model::Meter;
+use crate::model::Conversation;
 use crate::project::Guests;
 use crate::{Error, ErrorKind, Request, Run};
 
@@ -29,6 +29,13 @@ use crate::{Error, ErrorKind, Request, Run};
 pub(super) enum Proposer {
     Agent(Arc<Sandbox>),
     Lines(Vec<Proposed>),
+}
+
+/// What a run writes to its session when it ends.
+struct Session {
+    name: String,
+    input: String,
+    newly_settled: Vec<(String, String)>,
 }
 
 /// How many proposals past the limit an agent gets an answer to, before it is stopped.
@@ -76,7 +83,7 @@ impl Runner {
         let session = request.session.as_ref().filter(|_| matches!(proposer, Proposer::Agent(_)));
         let session =
             session.map(|id| sessions::name(&policy.settings.agent.name, &identity.caller, id));
-        let history = self.history(session.clone()).await?;
+        let mut history = self.history(session.clone()).await?;
         self.guests.load_reviewers().await?;
         if writer.is_some() && policy.can_hold() {
             proviso_gate::expire(gate, identity.now(&*gate.clock)).await?;
@@ -110,10 +117,14 @@ impl Runner {
         let mut docket = Docket::new(identity, journal);
         docket.proposals = earlier;
 
-        let session = session.map(|session| (session, request.input.clone()));
-        let work = self.propose(&mut docket, request, proposer, history);
+        let joined = session.clone().map(|name| Session {
+            name,
+            input: request.input.clone(),
+            newly_settled: std::mem::take(&mut history.newly_settled),
+        });
+        let work = self.propose(&mut docket, request, proposer, session, history);
         let ended = self.leased(key.as_ref(), work).await;
-        Ok(self.finish(docket, ended, key, session).await)
+        Ok(self.finish(docket, ended, key, joined).await)
     }
 
     fn writer(&self, proposer: &Proposer) -> Option<&Writer> {
@@ -165,6 +176,7 @@ impl Runner {
         docket: &mut Docket,
         request: Request,
         proposer: Proposer,
+        session: Option<String>,
         history: History,
     ) -> Result<Ended, Error> {
         let (policy, identity, seed) = (&self.gate.policy, &docket.identity, random()?);
@@ -174,6 +186,7 @@ impl Runner {
                 input: request.input.clone(),
                 seed: hex::encode(seed),
                 history: history.runs.clone(),
+                unsettled: (!history.runs.is_empty()).then(|| history.unsettled.clone()),
             }),
             Proposer::Lines(_) => None,
         };
@@ -184,6 +197,7 @@ impl Runner {
             name: policy.settings.agent.name.to_string(),
             started_by: identity.started_by.as_deref().map(str::to_owned),
             key: request.key,
+            session,
             agent,
         };
         let start = Start {
@@ -197,12 +211,12 @@ impl Runner {
             now: started.now,
             seed,
         };
-        let meter = Arc::new(Meter::default());
+        let conversation = Arc::new(Conversation::default());
         if !self.guests.reviewers.is_empty() {
             docket.reviewers = Some(Arc::new(Panel {
                 guests: self.guests.clone(),
                 sources: self.gate.sources(),
-                meter: meter.clone(),
+                conversation: conversation.clone(),
                 started: started.clone(),
                 input: request.input,
                 history,
@@ -214,9 +228,11 @@ impl Runner {
                 for line in lines.iter().skip(docket.proposals.len()) {
                     self.gate.submit(docket, line).await?;
                 }
-                Ok(Ended { status: Status::Ok, output: None, error: None })
+                Ok(Ended::ok(None))
             }
-            Proposer::Agent(sandbox) => Ok(self.run_agent(docket, &sandbox, start, meter).await?),
+            Proposer::Agent(sandbox) => {
+                Ok(self.run_agent(docket, &sandbox, start, conversation).await?)
+            }
         }
     }
 
@@ -227,17 +243,29 @@ impl Runner {
         docket: &mut Docket,
         sandbox: &Sandbox,
         start: Start,
-        meter: Arc<Meter>,
+        conversation: Arc<Conversation>,
     ) -> Result<Ended, GateError> {
         let (run_loop, messages) = mpsc::channel(2);
         let policy = &self.gate.policy;
         docket.deadline = Some(self.gate.clock.after(policy.settings.limits.time));
         let model = self.guests.model.clone().filter(|_| policy.settings.agent.model);
         let reads = Reads { sources: self.gate.sources(), identity: docket.identity.clone() };
-        let grants = Box::new(Grants { reads, model, meter, reviewer: None, run_loop });
-        let (ending, stopped) =
+        let grants = Box::new(Grants {
+            reads,
+            model,
+            conversation: conversation.clone(),
+            reviewer: None,
+            run_loop,
+        });
+        let ((ending, used), stopped) =
             tokio::join!(sandbox.run(start, grants), self.serve(docket, messages));
-        Ok(stopped?.unwrap_or_else(|| ended(ending)))
+        let (mut usage, of_model) = (Usage::default(), conversation.used());
+        usage.fuel = used.fuel;
+        usage.memory = used.memory as u64;
+        usage.model_calls = of_model.calls;
+        usage.input_tokens = of_model.input;
+        usage.output_tokens = of_model.output;
+        Ok(Ended { usage: Some(usage), ..stopped?.unwrap_or_else(|| ended(ending)) })
     }
 
     /// Serves the guest until it ends, or until there is a reason to stop it.
@@ -270,13 +298,12 @@ impl Runner {
         Ok(None)
     }
 
-    /// `session` is the name of the run's session, and the run's input.
     async fn finish(
         &self,
         mut docket: Docket,
         ended: Result<Ended, Error>,
         key: Option<Key>,
-        session: Option<(String, String)>,
+        session: Option<Session>,
     ) -> Run {
         // A keyed run that the database has failed is left as if it had crashed, to be taken up.
         let records = !docket.journal.is_dry() && (ended.is_ok() || key.is_none());
@@ -285,15 +312,16 @@ impl Runner {
             ended.unwrap_or_else(|error| Ended::failure(Status::Error, error.to_string()));
         if records {
             let (recorded, run) = (ended.clone(), docket.identity.run.clone());
+            let turn = session.as_ref().and_then(|session| {
+                Turn::new(&session.input, ended.output.as_deref(), &docket.proposals).settled()
+            });
             let end = docket.journal.commit(plain(move |tx| {
                 key.iter().try_for_each(|key| key.close(tx))?;
-                if let Some((session, input)) = &session {
-                    sessions::add(
-                        tx,
-                        session,
-                        &run,
-                        &Turn { input, output: recorded.output.as_deref() },
-                    )?;
+                if let Some(Session { name, newly_settled, .. }) = &session {
+                    newly_settled
+                        .iter()
+                        .try_for_each(|(run, turn)| sessions::settle(tx, name, run, turn))?;
+                    turn.iter().try_for_each(|turn| sessions::end(tx, name, &run, turn))?;
                 }
                 Ok(((), vec![Entry::new(Event::End(recorded.clone()))]))
             }));

@@ -7,7 +7,7 @@ use proviso_gate::{Approver, Docket, Gate, Identity};
 use proviso_policy::value::Value;
 use proviso_policy::{Proposal, Proposed};
 use proviso_store::keys::{Claim, Key};
-use proviso_store::ledger::{Ended, Entry, Event, Journal, Started, Status};
+use proviso_store::ledger::{Ended, Entry, Event, Journal, Started};
 use proviso_store::outbox::State;
 use proviso_store::{holds, plain};
 
@@ -44,6 +44,7 @@ pub async fn apply(gate: Arc<Gate>, request: Request, run: String) -> Told {
     let caller = Value::record([("customer", request.customer.into())]);
     journal.key = Some(key.clone());
     journal.push(&Entry::new(Event::Start(Started {
+        session: None,
         agent: None,
         caller: caller.to_json(),
         now: gate.clock.now(),
@@ -60,7 +61,7 @@ pub async fn apply(gate: Arc<Gate>, request: Request, run: String) -> Told {
     for (action, args) in request.lines.into_iter().skip(docket.proposals.len()) {
         gate.submit(&mut docket, &Proposed::new(action.to_owned(), args)).await?;
     }
-    let end = Entry::new(Event::End(Ended { status: Status::Ok, output: None, error: None }));
+    let end = Entry::new(Event::End(Ended::ok(None)));
     docket.journal.commit(plain(move |tx| key.close(tx).map(|()| ((), vec![end.clone()])))).await?;
     Ok(docket.proposals)
 }

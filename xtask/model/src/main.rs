@@ -33,11 +33,14 @@ const REQUESTS: [&str; 11] = [
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask model")]
 struct Args {
-    /// An OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1
+    /// An endpoint, such as http://127.0.0.1:8080/v1
     url: String,
     /// The model's name there
     #[arg(default_value = "default")]
     name: String,
+    /// What the endpoint speaks: `api` of [model]
+    #[arg(long, default_value = "chat-completions")]
+    api: String,
     /// Use the model's own tool calls, and not a JSON Schema
     #[arg(long)]
     native: bool,
@@ -109,9 +112,10 @@ fn manifest(example: &str, args: &Args) -> Result<String> {
     let (head, _) = example.split_once("[model]").context("live.toml has no [model]")?;
     let has_key = std::env::var("MODEL_KEY").is_ok_and(|key| !key.is_empty());
     Ok(format!(
-        "{head}[model]\nurl.env = 'MODEL_URL'\nname = {}\ntools = '{}'\n{}\n\
+        "{head}[model]\nurl.env = 'MODEL_URL'\nname = {}\napi = {}\ntools = '{}'\n{}\n\
          calls = 4\nmax_tokens = 200\ntimeout = '5m'\n",
         json!(args.name),
+        json!(args.api),
         if args.native { "native" } else { "json-schema" },
         if has_key { "key.env = 'MODEL_KEY'" } else { "" },
     ))

@@ -61,10 +61,16 @@ impl Schema {
                 (schema, None)
             }
         };
+        // A server that decodes by grammar spells a bound out, and refuses a large one. So one that
+        // the author did not write is left to the gate.
+        let max = self
+            .max
+            .clone()
+            .filter(|max| Some(max.key()) != self.kind.default_max().map(|max| max.key()));
         // A bound that JSON Schema has no keyword for is said in words.
         let mut description: Vec<String> = self.about.iter().cloned().collect();
         for (side, (bound, words)) in
-            [(&self.min, "at least"), (&self.max, "at most")].into_iter().enumerate()
+            [(&self.min, "at least"), (&max, "at most")].into_iter().enumerate()
         {
             match (bound, bounds) {
                 (Some(Value::Int(bound)), Some(keywords)) => {

@@ -63,7 +63,7 @@ pub use request::{Encoding, Remote, Request, Shape};
 pub use returns::{Path, Returns};
 pub use review::{Answer, Review};
 pub use schema::{Kind, Schema};
-pub use settings::{Limits, Model, ModelSource, Settings, Tools};
+pub use settings::{Api, Limits, Model, ModelSource, Settings, Tools};
 pub use settle::{Reading, Settlement};
 
 /// Property tests run the same cases every time.

@@ -49,13 +49,19 @@ pub enum Kind {
 /// What is wrong with a value, as a sentence that starts with its path.
 type Result<T> = std::result::Result<T, String>;
 
+impl Kind {
+    pub(crate) fn default_max(&self) -> Option<Value> {
+        match self {
+            Self::String { .. } => Some(Value::Int(16_384)),
+            Self::List { .. } => Some(Value::Int(1_000)),
+            _ => None,
+        }
+    }
+}
+
 impl Schema {
     pub fn new(kind: Kind) -> Self {
-        let max = match kind {
-            Kind::String { .. } => Some(Value::Int(16_384)),
-            Kind::List { .. } => Some(Value::Int(1_000)),
-            _ => None,
-        };
+        let max = kind.default_max();
         Self {
             kind,
             min: None,
@@ -124,6 +130,9 @@ impl Schema {
                 "{path} has a {}",
                 error.to_string().split(" at line ").next().unwrap_or_default()
             ),
+            false if serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() => {
+                format!("{path} has half of a surrogate pair, which is no character")
+            }
             false => format!("{path} is not valid JSON: {error}"),
         })?;
         let wrong =

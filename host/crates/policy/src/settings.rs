@@ -80,6 +80,7 @@ pub struct Reviewer {
 #[derive(Clone, Debug)]
 pub struct Model {
     pub source: ModelSource,
+    pub api: Api,
     pub name: String,
     pub tools: Tools,
     /// For one reply.
@@ -97,6 +98,14 @@ pub enum ModelSource {
     Endpoint(Box<Service>),
     /// A file of recorded replies.
     Script(String),
+}
+
+/// What an endpoint speaks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    Completions,
+    Responses,
+    Messages,
 }
 
 /// How a model is made to call tools.

@@ -44,7 +44,7 @@ impl Import {
 }
 
 impl Binary {
-    pub const MAX_BYTES: u64 = 64 << 20;
+    pub const MAX_BYTES: u64 = 128 << 20;
 
     /// The error is a sentence about the file.
     pub fn read(bytes: Vec<u8>) -> Result<Self, String> {

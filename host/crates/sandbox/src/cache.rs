@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use wasmtime::component::Component;
 
 use super::engine::Shared;
-use super::{Binary, CompileLimits, compiler};
+use super::{Binary, CompileLimits, compiler, functions};
 
 /// Beyond this, the files that were used longest ago go. An interpreter is some 50 MiB.
 const MAX_BYTES: u64 = 2 << 30;
@@ -22,12 +22,17 @@ pub(super) fn compile(
 ) -> wasmtime::Result<Component> {
     let mut settings = DefaultHasher::new();
     shared.engine.precompile_compatibility_hash().hash(&mut settings);
-    let name = format!("{}-{:016x}.code", binary.sha256, settings.finish());
-    let path = folder().map(|folder| folder.join(name));
+    let folder = folder();
+    let file = |hash: &str, kind: &str| {
+        Some(folder.as_ref()?.join(format!("{hash}-{:016x}.{kind}", settings.finish())))
+    };
+    let path = file(&binary.sha256, "code");
     if let Some(component) = path.as_deref().and_then(|path| load(shared, path)) {
         return Ok(component);
     }
-    let code = compiler::compile(shared, &binary.component, limits)?;
+    let functions =
+        functions::interpreter(&binary.component).and_then(|hash| file(&hash, "functions"));
+    let code = compiler::compile(shared, &binary.component, limits, functions.as_deref())?;
     // From a file, only the pages that are used take memory.
     if let Some(component) =
         path.filter(|path| store(&code, path).is_ok()).and_then(|path| load(shared, &path))
@@ -66,7 +71,15 @@ fn is_whole(path: &Path) -> io::Result<bool> {
     Ok(stored == sum.finalize().to_le_bytes())
 }
 
-fn store(code: &[u8], path: &Path) -> io::Result<()> {
+/// What [`store`] was given, if the file is still whole.
+pub(super) fn read(path: &Path) -> Option<Vec<u8>> {
+    is_whole(path).ok().filter(|is_whole| *is_whole)?;
+    let mut bytes = std::fs::read(path).ok()?;
+    bytes.truncate(bytes.len().checked_sub(4)?);
+    Some(bytes)
+}
+
+pub(super) fn store(code: &[u8], path: &Path) -> io::Result<()> {
     let Some(folder) = path.parent() else { return Ok(()) };
     make_room(folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

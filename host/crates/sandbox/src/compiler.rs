@@ -5,15 +5,16 @@
 
 use std::any::Any;
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio, exit};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use proviso_policy::value::clip;
 use wasmtime::{Engine, Result, bail};
 
 use super::engine::{self, Shared};
+use super::functions::Functions;
 
 const ARGUMENT: &str = "--proviso-compile";
 
@@ -80,8 +81,13 @@ pub(super) fn is_isolated() -> bool {
     PROGRAM.get().is_some()
 }
 
-/// Machine code for the engine of `shared`.
-pub(super) fn compile(shared: &Shared, component: &[u8], limits: CompileLimits) -> Result<Vec<u8>> {
+/// Machine code for the engine of `shared`. `functions` is a file for [`Functions`].
+pub(super) fn compile(
+    shared: &Shared,
+    component: &[u8],
+    limits: CompileLimits,
+    functions: Option<&Path>,
+) -> Result<Vec<u8>> {
     let _watching = WATCHER.get().map(|watcher| watcher(component.len()));
     let program = match PROGRAM.get() {
         None => return shared.engine.precompile_component(component),
@@ -97,6 +103,7 @@ pub(super) fn compile(shared: &Shared, component: &[u8], limits: CompileLimits) 
             &memory.to_string(),
             &shared.pool.is_some().to_string(),
         ])
+        .args(functions)
         .env_clear()
         .envs(
             std::env::vars_os()
@@ -124,7 +131,9 @@ pub(super) fn compile(shared: &Shared, component: &[u8], limits: CompileLimits) 
 
 /// The child keeps its own time, so that it does not outlast a parent that is killed.
 fn serve(terms: &[String]) -> Result<()> {
-    let [millis, memory, is_pooled] = terms else { bail!("{ARGUMENT} is not for calling by hand") };
+    let [millis, memory, is_pooled, functions @ ..] = terms else {
+        bail!("{ARGUMENT} is not for calling by hand")
+    };
     let time = Duration::from_millis(millis.parse()?);
     std::thread::Builder::new().spawn(move || {
         std::thread::sleep(time);
@@ -133,8 +142,13 @@ fn serve(terms: &[String]) -> Result<()> {
     confine(memory.parse()?)?;
     let mut component = Vec::new();
     std::io::stdin().read_to_end(&mut component)?;
-    let config = if is_pooled.parse()? { engine::config() } else { engine::cramped() };
+    let mut config = if is_pooled.parse()? { engine::config() } else { engine::cramped() };
+    let functions = functions.first().map(|path| Arc::new(Functions::open(Path::new(path))));
+    if let Some(functions) = &functions {
+        config.enable_incremental_compilation(functions.clone())?;
+    }
     let code = Engine::new(&config)?.precompile_component(&component)?;
+    functions.inspect(|functions| functions.save());
     let mut output = std::io::stdout().lock();
     Ok(output.write_all(&code).and_then(|()| output.flush())?)
 }

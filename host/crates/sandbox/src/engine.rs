@@ -89,6 +89,6 @@ pub(super) fn config() -> Config {
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)
         // An interpreter starts with megabytes of data, which should be mapped and not copied.
-        .memory_guaranteed_dense_image_size(64 << 20);
+        .memory_guaranteed_dense_image_size(128 << 20);
     config
 }

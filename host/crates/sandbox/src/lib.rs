@@ -10,6 +10,7 @@ mod binary;
 mod cache;
 mod compiler;
 mod engine;
+mod functions;
 mod imports;
 mod limiter;
 mod log;
@@ -66,6 +67,14 @@ pub enum Ending {
     Error(String),
     Trap(String),
     Limit(String),
+}
+
+/// What a guest used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Used {
+    pub fuel: u64,
+    /// In bytes, at its most.
+    pub memory: usize,
 }
 
 /// A compiled and linked component.
@@ -131,11 +140,11 @@ impl Sandbox {
         })
     }
 
-    pub async fn run(&self, start: Start, imports: Box<dyn Imports>) -> Ending {
+    pub async fn run(&self, start: Start, imports: Box<dyn Imports>) -> (Ending, Used) {
         let _turn = self.turns.acquire().await;
         let (linked, _place) = match self.program.place().await {
             Ok(placed) => placed,
-            Err(error) => return self.explain(&error),
+            Err(error) => return (self.explain(&error), Used::default()),
         };
         let mut store =
             Store::new(linked.instance.engine(), State::new(&start, imports, self.limits));
@@ -151,14 +160,19 @@ impl Sandbox {
             .unwrap_or_else(|_| Err(Exceeded::Time.into()));
         // If the host has stopped listening, it knows why.
         let _ = store.data_mut().flush_log().await;
-        match result {
+        let used = Used {
+            fuel: self.limits.fuel.saturating_sub(store.get_fuel().unwrap_or(0)),
+            memory: self.limits.memory - store.data().limiter.memory_left,
+        };
+        let ending = match result {
             Ok(Ok(text) | Err(text)) if text.len() > self.limits.message => {
                 Ending::Limit(Exceeded::Message.explain(&self.limits))
             }
             Ok(Ok(output)) => Ending::Output(output),
             Ok(Err(error)) => Ending::Error(error),
             Err(error) => self.explain(&error),
-        }
+        };
+        (ending, used)
     }
 
     fn confine(&self, store: &mut Store<State>) -> wasmtime::Result<()> {

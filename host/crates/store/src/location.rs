@@ -78,6 +78,11 @@ impl Location {
         self.file().map_or(Ok(()), |file| file.create(scripts))
     }
 
+    /// Whether [`Self::create`] made it, and from other scripts than these. Blocks.
+    pub fn was_made_otherwise(&self, scripts: &[Script]) -> bool {
+        self.file().is_some_and(|file| file.was_made_otherwise(scripts))
+    }
+
     /// Two locations with the same one can share their connections.
     pub(crate) fn identity(&self) -> String {
         match self {

@@ -98,9 +98,10 @@ async fn rerun(
     entries: &[Entry],
 ) -> Result<(usize, Option<String>), Error> {
     let Some(agent) = &started.agent else { return Ok((0, None)) };
-    let (is_named, recorded) = (source.agent.is_some(), policy.clone());
+    let (is_named, recorded, hash) =
+        (source.agent.is_some(), policy.clone(), agent.component.clone());
     let component = Project::with(source, move |project| {
-        Ok(Arc::new(project.agent().under(&recorded.settings)))
+        Ok(Arc::new(project.agent().for_replay(&recorded.settings, hash)))
     });
     let sandbox = component.await?.sandbox().await?;
     if sandbox.sha256 != agent.component && !is_named {
@@ -110,8 +111,8 @@ async fn rerun(
         );
         return Err(Error::new(ErrorKind::Agent, why));
     }
-    let runs = agent.history.clone();
-    let history = reader.read(move |db| History::of_runs(db, &runs)).await?;
+    let given = agent.clone();
+    let history = reader.read(move |db| History::as_given(db, &given)).await?;
     let request =
         guest_request(started, &agent.input, &history, &policy.settings.agent.config, None);
     let mut seed = [0; 32];

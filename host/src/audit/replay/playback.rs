@@ -38,7 +38,7 @@ pub(super) async fn play(
     let (calls, recorded) = record(entries);
     let tape = Arc::new(Mutex::new(Tape { calls, ..Tape::default() }));
     let playback = Playback { tape: tape.clone(), policy: policy.clone(), proposals: 0 };
-    let ended = ended(sandbox.run(start, Box::new(playback)).await);
+    let ended = ended(sandbox.run(start, Box::new(playback)).await.0);
 
     let Tape { calls, played, difference } =
         std::mem::take(&mut *tape.lock().unwrap_or_else(PoisonError::into_inner));
@@ -99,7 +99,7 @@ fn record(entries: &[Entry]) -> (VecDeque<Call>, Option<Ended>) {
                 .back_mut()
                 .into_iter()
                 .for_each(|call| call.1 = Some(Ok(proposal.for_agent()))),
-            Event::End(end) => ended = Some(end.clone()),
+            Event::End(end) => ended = Some(Ended { usage: None, ..end.clone() }),
             _ => {}
         }
     }

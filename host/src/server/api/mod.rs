@@ -5,6 +5,7 @@ mod bearer;
 mod node;
 mod openapi;
 mod runs;
+mod stream;
 mod waiting;
 
 use std::sync::Arc;

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::bearer::{Allowed, ToRun, ToRunOrAudit};
+use super::stream;
 use crate::server::Server;
 use crate::server::access::Grant;
 use crate::server::problem::{Kind, Problem};
@@ -90,20 +92,33 @@ impl Idempotency {
 /// Run the agent once
 ///
 /// Answers when the run has ended, with 200 whatever the agent did and the gate said.
+/// With `Accept: text/event-stream`, it sends the events `start`, `read`, `model` and `outcome` as
+/// they happen, and ends with `run` or `problem`.
 #[utoipa::path(
     post, path = "/v1/agents/{agent}/runs", tag = "runs", params(Idempotency), request_body = StartRun,
-    security(("token" = ["run"])), responses((status = 200, description = "The run", body = Run))
+    security(("token" = ["run"])),
+    responses((status = 200, description = "The run", content((Run = "application/json"), (String = "text/event-stream"))))
 )]
 pub(super) async fn start_run(
     State(server): State<Arc<Server>>,
     Allowed { grant, .. }: Allowed<ToRun>,
     headers: HeaderMap,
     Json(body): Json<StartRun>,
-) -> Result<Json<Run>, Problem> {
+) -> Result<Response, Problem> {
     let request = request(&grant, &headers, body.input, body.caller, body.dry_run)?;
     let request = body.session.into_iter().fold(request, Request::session);
-    let run = grant.agent.admit(|host| async move { host.run(request).await }).await?;
-    answer(&server, &grant, run)
+    // This keeps the node from stopping, once the request itself has been answered with a stream.
+    let in_hand = stream::is_wanted(&headers).then(|| server.stopping.subscribe());
+    let is_streamed = in_hand.is_some();
+    let run = |request| async move {
+        let _in_hand = in_hand;
+        let run = grant.agent.admit(|host| async move { host.run(request).await }).await?;
+        answer(&server, &grant, run)
+    };
+    match is_streamed {
+        true => stream::respond(request, run).await,
+        false => Ok(Json(run(request).await?).into_response()),
+    }
 }
 
 /// Put proposals through the gate
@@ -129,7 +144,7 @@ pub(super) async fn apply_proposals(
     let lines = body.proposals.iter().map(|proposal| proposal.get().replace(['\n', '\r'], " "));
     let lines = lines.collect::<Vec<_>>().join("\n");
     let run = grant.agent.admit(|host| async move { host.apply(request, &lines).await }).await?;
-    answer(&server, &grant, run)
+    answer(&server, &grant, run).map(Json)
 }
 
 /// Fetch a run
@@ -165,13 +180,13 @@ fn request(
     Ok(if dry_run { request.dry_run() } else { request })
 }
 
-fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Json<Run>, Problem> {
+fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Run, Problem> {
     server.metrics.run(&grant.agent, &run);
     let (agent, token, proposals) = (&grant.agent.name, &grant.token.name, run.proposals.len());
     tracing::info!(agent, run = run.id, token, ended = %run.status, proposals, repeated = run.repeated, "run");
     let run = shown(grant, run);
     if !run.cut_short {
-        return Ok(Json(run));
+        return Ok(run);
     }
     let problem = Problem::new(Kind::Database, run.error.clone().unwrap_or_default());
     Err(Problem { run: Some(Box::new(run)), ..problem })

@@ -138,7 +138,7 @@ impl Moment {
                 (moment.title, moment.quote) =
                     (format!("{request}: {state}"), reason.map(|why| ("Why", why)));
             }
-            Event::End(Ended { status, output, error }) => {
+            Event::End(Ended { status, output, error, .. }) => {
                 moment.title = format!("Ended: {status}");
                 moment.quote = output
                     .map(|text| ("The agent's answer", text))

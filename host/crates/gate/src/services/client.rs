@@ -9,9 +9,11 @@ use reqwest::{Certificate, Client, ClientBuilder, Identity, RequestBuilder, Url}
 use super::Failure;
 use super::secrets::Secrets;
 
-pub(super) fn url(setting: &Setting, secrets: &Secrets) -> Result<Url, String> {
+pub(super) fn url(setting: &Setting, takes_query: bool, secrets: &Secrets) -> Result<Url, String> {
     let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
+        matches!(url.scheme(), "http" | "https")
+            && url.fragment().is_none()
+            && (takes_query || url.query().is_none())
     };
     let url = Url::parse(&secrets.plain(setting)?).ok().filter(is_plain);
     url.ok_or_else(|| {

@@ -28,7 +28,7 @@ impl Endpoint {
         };
         let secrets = Secrets::new(&label, service, None);
         Ok(Self {
-            url: client::url(&address.url, &secrets)?,
+            url: client::url(&address.url, address.takes_query, &secrets)?,
             reusing: client::client(service, address, &secrets, |builder| builder)?,
             fresh: client::client(service, address, &secrets, |builder| {
                 builder.pool_max_idle_per_host(0)
@@ -117,9 +117,13 @@ impl Endpoint {
         secrets: &mut Secrets,
     ) -> Result<RequestBuilder, String> {
         let method = Method::try_from(&*request.method).map_err(|error| error.to_string())?;
+        let (base, query) = self
+            .url
+            .as_str()
+            .split_at(self.url.as_str().find('?').unwrap_or(self.url.as_str().len()));
         let mut builder = client.request(
             method.clone(),
-            format!("{}{}", self.url.as_str().trim_end_matches('/'), request.path),
+            format!("{}{}{query}", base.trim_end_matches('/'), request.path),
         );
         let has_own_type =
             request.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"));

@@ -78,7 +78,7 @@ impl Server {
         match &self.service.place {
             Place::Child(server) => child::environment(server, secrets).map(drop),
             Place::Mcp(address) | Place::Http(address) => {
-                client::url(&address.url, secrets)
+                client::url(&address.url, false, secrets)
                     .and_then(|_| client::headers(address, secrets))?;
                 address
                     .oauth2
@@ -293,7 +293,7 @@ impl Server {
             None => client::client(&self.service, address, secrets, |builder| builder)
                 .map(|made| self.client.get_or_init(|| made))?,
         };
-        let url = client::url(&address.url, secrets)?;
+        let url = client::url(&address.url, false, secrets)?;
         if !matches!(address.url, Setting::Literal(_)) {
             // The transport quotes it in its errors.
             secrets.hide(url.as_str());

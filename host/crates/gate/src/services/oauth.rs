@@ -69,7 +69,7 @@ async fn fetch(
     [id, secret]: [String; 2],
     secrets: &Secrets,
 ) -> Result<Token, String> {
-    let mut request = client.post(client::url(&terms.token_url, secrets)?);
+    let mut request = client.post(client::url(&terms.token_url, false, secrets)?);
     let mut fields = vec![("grant_type", "client_credentials")];
     fields.extend(terms.params.iter().map(|(name, value)| (&**name, &**value)));
     if terms.is_in_body {

@@ -33,7 +33,7 @@ pub(super) fn service(node: &Node, root: &Node) -> Result<Service> {
     node.read("idempotency_header", |name| header_name(name.string()?, &name.span))?;
     let service = match node.one_of(&["url", "mcp"])? {
         url if &*url.key == "url" => {
-            at(node, Place::Http(address(node, url)?), Duration::from_secs(10))
+            at(node, Place::Http(address(node, url, false)?), Duration::from_secs(10))
         }
         mcp => at(node, server(node, mcp)?, Duration::from_secs(30)),
     }?;
@@ -60,7 +60,7 @@ fn server(service: &Node, mcp: &Node) -> Result<Place> {
     refuse(&OF_HTTP, "a tool is never called twice")?;
     let place = mcp.only(&["url", "command", "env", "inherit"])?.one_of(&["url", "command"])?;
     if &*place.key == "url" {
-        return mcp.only(&["url"]).and_then(|_| address(service, place)).map(Place::Mcp);
+        return mcp.only(&["url"]).and_then(|_| address(service, place, false)).map(Place::Mcp);
     }
     refuse(&OF_AN_ADDRESS, "this server is a child process")?;
     let strings = |list: &[Node]| list.iter().map(Node::owned).collect::<Result<Vec<_>>>();
@@ -77,7 +77,7 @@ fn server(service: &Node, mcp: &Node) -> Result<Place> {
     }))
 }
 
-pub(super) fn address(service: &Node, url: &Node) -> Result<Address> {
+pub(super) fn address(service: &Node, url: &Node, takes_query: bool) -> Result<Address> {
     let header = |node: &Node| {
         // Sent as written, `${proposal.id}` would be one idempotency key for every request.
         if node.string().is_ok_and(|text| text.contains("${")) {
@@ -87,18 +87,21 @@ pub(super) fn address(service: &Node, url: &Node) -> Result<Address> {
         Ok((header_name(&node.key, &node.key_span)?, secret(node)?))
     };
     Ok(Address {
-        url: web_address(url)?,
+        url: web_address(url, takes_query)?,
+        takes_query,
         headers: service.section("headers")?.map(header).collect::<Result<_>>()?,
         oauth2: service.read("oauth2", oauth2)?.map(Box::new),
         tls: service.read("tls", tls)?.unwrap_or_default(),
     })
 }
 
-fn web_address(node: &Node) -> Result<Setting> {
+fn web_address(node: &Node, takes_query: bool) -> Result<Setting> {
     let url = setting(node)?;
     if let Setting::Literal(url) = &url {
         let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
-        if rest.is_none_or(|rest| rest.is_empty() || rest.contains(['@', '?', '#', '$'])) {
+        if rest.is_none_or(|rest| rest.is_empty() || rest.contains(['@', '#', '$'])) {
+            return Err(node.wanted("an http:// or https:// address, with no password"));
+        } else if url.contains('?') && !takes_query {
             return Err(
                 node.wanted("an http:// or https:// address, with no password and no query")
             );
@@ -135,7 +138,7 @@ fn oauth2(node: &Node) -> Result<OAuth2> {
         _ => Err(auth.wanted(r#""basic" or "body""#)),
     });
     Ok(OAuth2 {
-        token_url: web_address(node.need("token_url")?)?,
+        token_url: web_address(node.need("token_url")?, false)?,
         client_id: secret(node.need("client_id")?)?,
         client_secret,
         params: params

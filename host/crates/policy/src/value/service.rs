@@ -57,6 +57,8 @@ pub enum Place {
 #[derive(Clone, Debug)]
 pub struct Address {
     pub url: Setting,
+    /// Whether `url` may have a query, which then follows each path. A service's paths have their own.
+    pub takes_query: bool,
     pub headers: Vec<(String, Setting)>,
     pub oauth2: Option<Box<OAuth2>>,
     pub tls: Tls,

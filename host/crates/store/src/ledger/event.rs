@@ -1,5 +1,6 @@
 //! All that an entry of the ledger can record.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -79,6 +80,9 @@ pub struct Started {
     pub started_by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The name of its session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +91,10 @@ pub struct AgentStarted {
     /// session start alike, and what they share is kept once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<String>,
+    /// For each of those that could still change, how many entries it had. None in format 1, where
+    /// a turn had no proposals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsettled: Option<BTreeMap<String, usize>>,
     pub component: String,
     pub input: String,
     pub seed: String,
@@ -182,11 +190,35 @@ pub struct Ended {
     pub output: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// None for a run with no agent, and in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// What a run used. Compare it with `[limits]` and `[model]`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Usage {
+    /// About one for each Wasm instruction that the agent ran.
+    pub fuel: u64,
+    /// The agent's memory at its largest, in bytes.
+    pub memory: u64,
+    /// Calls to the model, by the agent and its reviewers.
+    pub model_calls: u64,
+    /// The tokens that those calls sent.
+    pub input_tokens: u64,
+    /// The tokens that the model wrote, with its reasoning.
+    pub output_tokens: u64,
 }
 
 impl Ended {
+    pub fn ok(output: Option<String>) -> Self {
+        Self { status: Status::Ok, output, error: None, usage: None }
+    }
+
     pub fn failure(status: Status, error: String) -> Self {
-        Self { status, output: None, error: Some(error) }
+        Self { status, output: None, error: Some(error), usage: None }
     }
 }
 

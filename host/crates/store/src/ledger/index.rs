@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::line::fingerprint;
 use super::{Entry, Event, blobs, run_of};
 use crate::connection::Arg;
-use crate::{Result, Snapshot, Transaction, tables};
+use crate::{Result, Snapshot, Transaction, sessions, tables};
 
 /// No id sorts after it.
 const LAST: &str = "zzzzzzzzzz";
@@ -15,7 +15,10 @@ const LAST: &str = "zzzzzzzzzz";
 /// What an entry adds to the indexes.
 pub(super) enum Indexed {
     Nothing,
-    Callers(Vec<i64>),
+    Start {
+        callers: Vec<i64>,
+        session: Option<String>,
+    },
     Proposal {
         id: String,
         action: String,
@@ -28,7 +31,10 @@ pub(super) enum Indexed {
 impl Indexed {
     pub fn of(entry: &Entry) -> Self {
         match (&entry.event, &entry.subject, &entry.state) {
-            (Event::Start(started), ..) => Self::Callers(callers(&started.caller).collect()),
+            (Event::Start(started), ..) => Self::Start {
+                callers: callers(&started.caller).collect(),
+                session: started.session.clone(),
+            },
             (Event::Proposal(proposal), ..) => Self::Proposal {
                 id: proposal.id.clone(),
                 action: proposal.action.clone(),
@@ -42,10 +48,13 @@ impl Indexed {
     pub fn write(&self, tx: &mut Transaction<'_>, run: &str, agent: &str, seq: i64) -> Result<()> {
         match self {
             Self::Nothing => Ok(()),
-            Self::Callers(callers) => callers.iter().try_for_each(|caller| {
-                let insert = "INSERT INTO proviso_callers (run, caller) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-                tx.insert(insert, &[Arg::Text(run), Arg::Int(*caller)])
-            }),
+            Self::Start { callers, session } => {
+                for caller in callers {
+                    let insert = "INSERT INTO proviso_callers (run, caller) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+                    tx.insert(insert, &[Arg::Text(run), Arg::Int(*caller)])?;
+                }
+                session.iter().try_for_each(|session| sessions::join(tx, session, run))
+            }
             Self::Proposal { id, action, outcome } => tx.insert(
                 "INSERT INTO proviso_proposals (id, agent, action, outcome, seq, state_seq) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                  ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, seq = excluded.seq, state_seq = excluded.seq",

@@ -22,7 +22,7 @@ pub(crate) use checkpoint::checkpoint;
 pub use entry::Entry;
 pub use event::{
     AgentStarted, Decided, Ended, Event, Function, Logged, Migrated, Prompt, Read, Removed, Ruling,
-    Sent, Started, Status, Step,
+    Sent, Started, Status, Step, Usage,
 };
 pub(crate) use index::index_old;
 pub use index::{runs_before, runs_for, runs_of};

@@ -3,7 +3,7 @@
 use proviso_policy::value::Json;
 use proviso_policy::{Proposal, Proposed};
 
-use super::{Ended, Entry, Event, Function, Line, Logged, Read, Status};
+use super::{Ended, Entry, Event, Function, Line, Logged, Read};
 
 /// Wherever an agent puts `text`, its entries are read back from a row as they were written.
 #[allow(clippy::unwrap_used)]
@@ -22,7 +22,7 @@ pub fn record(text: &str) {
             ok: false,
             reviewer: None,
         }),
-        Event::End(Ended { status: Status::Ok, output: Some(text.into()), error: None }),
+        Event::End(Ended::ok(Some(text.into()))),
     ];
     let entries = Vec::from_iter(proposals.into_iter().chain(others.map(Entry::new)));
 

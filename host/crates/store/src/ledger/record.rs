@@ -15,16 +15,28 @@ pub struct RunRecord {
     /// Each proposal's latest entry, by its id.
     pub proposals: IndexMap<String, Proposal>,
     pub ended: Option<Ended>,
+    pub entries: usize,
 }
 
 impl RunRecord {
     pub fn load(db: &mut Snapshot<'_>, run: &str) -> Result<Self> {
+        Self::as_of(db, run, usize::MAX)
+    }
+
+    /// As its first so many entries tell it.
+    pub fn as_of(db: &mut Snapshot<'_>, run: &str, entries: usize) -> Result<Self> {
         let mut record = Self::default();
-        lines(db, run, false, |line| line.parse().map(|entry| record.add(&line.at, entry.event)))?;
+        lines(db, run, false, |line| {
+            if record.entries < entries {
+                record.add(&line.at, line.parse()?.event);
+            }
+            Ok(())
+        })?;
         Ok(record)
     }
 
     pub fn add(&mut self, at: &str, event: Event) {
+        self.entries += 1;
         match event {
             Event::Start(started) if self.started.is_none() => {
                 self.started = Some((at.to_owned(), started))

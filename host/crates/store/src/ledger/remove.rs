@@ -9,7 +9,7 @@ use crate::{Result, Transaction};
 /// False if there is no such run, or if it has not ended or has a proposal that still waits.
 /// What stops a repeat stays: its shares of budgets, its keys, and how each proposal ended.
 pub fn remove_run(tx: &mut Transaction<'_>, run: &str, by: &str) -> Result<bool> {
-    let RunRecord { started, proposals, ended } = RunRecord::load(&mut tx.read(), run)?;
+    let RunRecord { started, proposals, ended, .. } = RunRecord::load(&mut tx.read(), run)?;
     let waits = proposals
         .values()
         .any(|proposal| matches!(proposal.outcome, Outcome::Held | Outcome::Pending));

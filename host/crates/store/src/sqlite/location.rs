@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use proviso_policy::value::sha256;
 use tempfile::TempDir;
 
 use super::message;
@@ -67,7 +68,13 @@ impl Location {
         }
         let folder =
             self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let filled = Self::fill(TempDir::with_prefix_in(".proviso-", folder), None, scripts)?;
+        let note = format!(
+            "CREATE TABLE proviso_setup (hash TEXT); INSERT INTO proviso_setup VALUES ('{}')",
+            hash(scripts)
+        );
+        let note = scripts.first().map(|_| ("the note of `setup`".to_owned(), note));
+        let scripts = [scripts, note.as_slice()].concat();
+        let filled = Self::fill(TempDir::with_prefix_in(".proviso-", folder), None, &scripts)?;
         let publish = std::fs::File::open(&filled.path)
             .and_then(|file| file.sync_all())
             .and_then(|()| std::fs::hard_link(&filled.path, &self.path));
@@ -77,6 +84,17 @@ impl Location {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn was_made_otherwise(&self, scripts: &[Script]) -> bool {
+        let db = rusqlite::Connection::open_with_flags(
+            &self.path,
+            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+        );
+        let then = db.and_then(|db| {
+            db.query_row("SELECT hash FROM proviso_setup", [], |row| row.get::<_, String>(0))
+        });
+        then.is_ok_and(|then| !scripts.is_empty() && then != hash(scripts))
     }
 
     fn fill(
@@ -108,6 +126,11 @@ impl Location {
         db.close().map_err(|(_, error)| failed(&error))?;
         Ok(Self { path, scratch: Some(Arc::new(folder)) })
     }
+}
+
+/// It is the same whatever the line ends and the spacing.
+fn hash(scripts: &[Script]) -> String {
+    sha256(Vec::from_iter(scripts.iter().flat_map(|(_, sql)| sql.split_whitespace())).join(" "))
 }
 
 /// `:LINE`, where SQLite gave an offset. It counts from the statement that it was reading.

@@ -1,7 +1,8 @@
-/** The modules that `proviso build` supplies to component.ts. */
+/** The modules that `proviso build` supplies. */
 
 declare module "proviso:entry" {
   export function run(host: unknown, request: unknown): unknown;
+  export function review(host: unknown, request: unknown, proposal: unknown): unknown;
 }
 
 declare module "proviso:agent/records@0.1.0" {
@@ -25,8 +26,3 @@ declare module "proviso:agent/log@0.1.0" {
 declare module "proviso:agent/gate@0.1.0" {
   export function propose(action: string, args: string): string;
 }
-
-/** It writes to the run's log. */
-declare const console: {
-  [method in "debug" | "log" | "info" | "warn" | "error"]: (...parts: unknown[]) => void;
-};

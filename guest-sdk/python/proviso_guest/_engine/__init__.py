@@ -1,0 +1,1 @@
+"""What makes CPython inside a component behave as it does outside. Only the glue imports this."""
