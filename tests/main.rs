@@ -21,6 +21,7 @@ mod exact;
 mod filing;
 mod formats;
 mod gate;
+mod history;
 mod holds;
 mod hostile;
 mod inspect;

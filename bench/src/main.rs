@@ -5,6 +5,7 @@ mod bare;
 mod durable;
 mod extism;
 mod guests;
+mod history;
 mod postgres;
 mod process;
 mod reads;
@@ -74,6 +75,7 @@ fn main() -> Result<()> {
         "paged" => reads::paged_growth(&inputs, &mut figures),
         "http" => service::runs_a_second(&inputs, &runtime, &mut figures),
         "process" => process::whole_runs(&inputs, &mut figures),
+        "grounded" => history::growth(&inputs, &runtime, &mut figures),
         "rebuild" => rebuild::after_an_edit(&inputs, &mut figures),
         other => anyhow::bail!("there is no group `{other}`"),
     }?;

@@ -29,6 +29,7 @@ const WORDS: Partial<Record<Outcome["kind"], string>> = {
 export interface Told {
   id: string;
   outcome: string;
+  awaits?: string;
   stage?: string;
   reason?: string;
   result?: unknown;
@@ -43,6 +44,8 @@ export class Outcome {
   readonly kind: (typeof KINDS)[number] | "unknown";
   /** Whether this proposal was carried out. */
   readonly applied: boolean;
+  /** While it is held: `caller` or `approver`. */
+  readonly awaits: string | undefined;
   readonly stage: string | undefined;
   readonly reason: string | undefined;
   /** The action's result. For a `duplicate`, that of the first proposal. */
@@ -55,6 +58,7 @@ export class Outcome {
     this.id = told.id;
     this.kind = KINDS.find((kind) => kind === told.outcome) ?? "unknown";
     this.applied = this.kind === "applied";
+    this.awaits = told.awaits;
     this.stage = told.stage;
     this.reason = told.reason ?? (this.kind === "unknown" ? told.outcome : undefined);
     this.result = told.result;
@@ -66,6 +70,7 @@ export class Outcome {
   toString(): string {
     if (this.kind === "duplicate" && this.first === "applied") return "done before";
     if (this.kind === "duplicate" && this.first === "failed") return "tried before, and failed";
+    if (this.awaits === "caller") return "waiting for the user to confirm it";
     return WORDS[this.kind] ?? this.reason ?? this.kind;
   }
 }

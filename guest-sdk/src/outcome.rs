@@ -16,9 +16,10 @@ pub enum Outcome {
     /// The gate said no at this `stage`. `reason` is that of the first failure.
     #[non_exhaustive]
     Rejected { id: String, stage: String, reason: String, checks: Vec<Check> },
-    /// It waits for a person. Ask [`Host::outcome`](crate::Host::outcome) in a later run.
+    /// It waits for a person. `awaits` is `caller` or `approver`. Ask
+    /// [`Host::outcome`](crate::Host::outcome) in a later run.
     #[non_exhaustive]
-    Held { id: String },
+    Held { id: String, awaits: String },
     /// The same thing was proposed before. `first` is that proposal's outcome, such as `applied` or
     /// `held`, and `result` is its result.
     #[non_exhaustive]
@@ -82,6 +83,7 @@ pub enum Review {
 pub(crate) struct Told {
     id: String,
     outcome: String,
+    awaits: Option<String>,
     stage: String,
     reason: String,
     result: Value,
@@ -96,12 +98,12 @@ impl Outcome {
     }
 
     pub(crate) fn from_json(
-        Told { id, outcome, stage, reason, result, first, checks }: Told,
+        Told { id, outcome, awaits, stage, reason, result, first, checks }: Told,
     ) -> Self {
         match outcome.as_str() {
             "applied" => Self::Applied { id, result },
             "rejected" => Self::Rejected { id, stage, reason, checks },
-            "held" => Self::Held { id },
+            "held" => Self::Held { id, awaits: awaits.unwrap_or_else(|| "approver".to_owned()) },
             "duplicate" => Self::Duplicate {
                 id,
                 first: first["outcome"].as_str().unwrap_or_default().to_owned(),
@@ -121,6 +123,7 @@ impl fmt::Display for Outcome {
         f.write_str(match self {
             Self::Applied { .. } => "done",
             Self::Rejected { reason, .. } | Self::Failed { reason, .. } => reason,
+            Self::Held { awaits, .. } if awaits == "caller" => "waiting for the user to confirm it",
             Self::Held { .. } => "waiting for approval",
             Self::Duplicate { first, .. } if first == "applied" => "done before",
             Self::Duplicate { first, .. } if first == "failed" => "tried before, and failed",

@@ -34,7 +34,9 @@ pub use cli::main as __main;
 pub use error::{Error, ErrorKind};
 pub use proviso_gate::Approver;
 pub use proviso_policy::reach::ImportClass;
-pub use proviso_policy::{CheckStatus, CheckVerdict as Verdict, First, Outcome, Proposal, Stage};
+pub use proviso_policy::{
+    CheckStatus, CheckVerdict as Verdict, Consent, First, Outcome, Party, Proposal, Stage,
+};
 pub use proviso_store::holds::Hold;
 pub use proviso_store::ledger::{Status, Usage};
 pub use run::{Builder, Host, Request, Run};

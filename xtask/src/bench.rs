@@ -10,13 +10,13 @@ use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
 use crate::{languages, postgres};
 
-const GROUPS: [&str; 14] = [
+const GROUPS: [&str; 15] = [
     "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",
-    "process", "mcp", "paged", "ledger", "rebuild",
+    "process", "mcp", "paged", "ledger", "rebuild", "grounded",
 ];
 
 /// Each figure that has a target, whether more is better, and what it should reach.
-const TARGETS: [(&str, bool, f64); 17] = [
+const TARGETS: [(&str, bool, f64); 18] = [
     ("sandbox_vs_bare", false, 1.15),
     ("python_vs_bare", false, 1.15),
     ("js_vs_bare", false, 1.15),
@@ -32,6 +32,7 @@ const TARGETS: [(&str, bool, f64); 17] = [
     ("mcp_read_vs_direct", false, 1.5),
     ("python_rebuild_vs_afresh", false, 0.5),
     ("js_rebuild_vs_afresh", false, 0.5),
+    ("grounded_growth", false, 2.0),
     ("paged_time_growth", false, 12.0),
     ("paged_memory_growth", false, 12.0),
 ];
@@ -101,6 +102,9 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
             ]
         }
         "rebuild" => vec![languages::venv()?.join("bin"), languages::node_modules()?.join(".bin")],
+        "grounded" => {
+            crate::guests::build().and_then(|()| Ok(vec![crate::guests::built("puppet")?]))?
+        }
         "extism" => extism(scratch)?,
         _ => Vec::new(),
     };

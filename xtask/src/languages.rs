@@ -62,11 +62,16 @@ pub fn lint() -> Result<()> {
             .args(["--strict", agent, "--exclude", "/test_", "--cache-dir"])
             .arg(cache.join("mypy")))?;
     }
-    run(tool(python.join("mypy"))
-        .args(["--strict", "examples/temporal", "--cache-dir"])
-        .arg(cache.join("mypy"))
-        .arg("--python-executable")
-        .arg(crate::server_programs::python()?))?;
+    for (source, packages) in [
+        ("examples/temporal", crate::server_programs::python()?),
+        ("xtask/agentdojo", crate::agentdojo::python()?),
+    ] {
+        run(tool(python.join("mypy"))
+            .args(["--strict", "--follow-untyped-imports", source, "--cache-dir"])
+            .arg(cache.join("mypy"))
+            .arg("--python-executable")
+            .arg(packages))?;
+    }
     run(tool(node.join("tsc")).args(["--project", "examples/refund/agent-js"]))
 }
 

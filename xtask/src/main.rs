@@ -1,5 +1,6 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
+mod agentdojo;
 mod bench;
 mod crash;
 mod guests;
@@ -51,6 +52,11 @@ enum Task {
         /// JSON Lines of cases [default: all of the domain's]
         files: Vec<std::path::PathBuf>,
     },
+    /// Run AgentDojo's tasks and attacks through the gate of examples/agentdojo
+    Agentdojo {
+        /// banking, slack, travel or workspace [default: all]
+        suite: Option<String>,
+    },
     /// Install the output of `cargo package` into target/packaged, in the dev profile
     Package,
     /// Measure Proviso beside its floors and its peers
@@ -89,6 +95,7 @@ fn main() -> Result<()> {
         Task::Tau2 { release, domain, files } => {
             hand_over(Command::new(build("tau2", release)?).arg(domain).args(files))
         }
+        Task::Agentdojo { suite } => agentdojo::measure(suite),
         Task::Package => package::install().map(drop),
         Task::Bench(bench) => bench::measure(bench),
         Task::Load(load) => load::measure(load),

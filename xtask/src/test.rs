@@ -19,6 +19,7 @@ const ON_BOTH: &[&str] = &[
     "crash::",
     "edited_rows::",
     "gate::",
+    "history::",
     "holds::",
     "keys::",
     "ledger::",

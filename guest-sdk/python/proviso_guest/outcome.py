@@ -50,7 +50,8 @@ class Outcome:
     """What happened to a proposal. It is true only if this proposal was carried out.
 
     An outcome that is newer than this SDK has the kind `unknown`, and is not applied. For a
-    `duplicate`, `first` and `result` are the outcome and the result of the first proposal.
+    `duplicate`, `first` and `result` are the outcome and the result of the first proposal. One
+    that is `held` `awaits` the `caller` or an `approver`.
     """
 
     id: str
@@ -60,6 +61,7 @@ class Outcome:
     result: Any
     first: str | None
     checks: list[Check]
+    awaits: str | None = None
 
     @classmethod
     def from_json(cls, told: dict[str, Any]) -> Self:
@@ -72,6 +74,7 @@ class Outcome:
             result=told.get("result"),
             first=(told.get("first") or {}).get("outcome"),
             checks=[Check.from_json(check) for check in told.get("checks", [])],
+            awaits=told.get("awaits"),
         )
 
     @property
@@ -87,6 +90,8 @@ class Outcome:
             return "done before"
         if self.kind == "duplicate" and self.first == "failed":
             return "tried before, and failed"
+        if self.awaits == "caller":
+            return "waiting for the user to confirm it"
         return _WORDS.get(self.kind) or self.reason or self.kind
 
 

@@ -69,6 +69,10 @@ pub(super) enum Command {
     Approve(Decide),
     /// Reject a held proposal
     Deny(Decide),
+    /// Pass on the caller's yes to a proposal that waits for them
+    Confirm(Answer),
+    /// Pass on the caller's no, which rejects it
+    Decline(Answer),
     /// List, deliver or resolve the HTTP effects that are not yet settled
     Outbox {
         #[command(subcommand)]
@@ -223,6 +227,18 @@ impl Decide {
             self.by.clone().or_else(logged_in).unwrap_or_else(|| "the command line".to_owned());
         Approver::with(name, self.note.clone(), self.at.now)
     }
+}
+
+#[derive(Args)]
+pub(super) struct Answer {
+    /// The proposal's id
+    pub id: String,
+
+    #[command(flatten)]
+    pub caller: ForCaller,
+
+    #[command(flatten)]
+    pub fail_on: FailOn,
 }
 
 #[derive(Subcommand)]

@@ -87,6 +87,8 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         Command::Holds(at) => waiting::holds(source, at, output).await,
         Command::Approve(args) => waiting::decide(source, args, true, output).await,
         Command::Deny(args) => waiting::decide(source, args, false, output).await,
+        Command::Confirm(args) => waiting::answer(source, args, true, output).await,
+        Command::Decline(args) => waiting::answer(source, args, false, output).await,
         Command::Outbox { command } => waiting::outbox(source, command, output).await,
         Command::Replay(args) => ledger::replay(source, args, output).await,
         Command::Log(args) => ledger::log(source, args, output).await,

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use proviso_gate::reads::Sources;
+use proviso_policy::history::Notes;
 use proviso_policy::value::{document, to_json_text};
 use proviso_policy::{CheckVerdict as Verdict, Policy, Schema};
 use proviso_sandbox::Read;
 use proviso_store::SystemClock;
+use proviso_store::history::Past;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -33,11 +35,14 @@ async fn answer(
         Some(json) => json.clone(),
         None => to_json_text(&schema.read_pairs("args", &args.arg).map_err(|why| anyhow!(why))?),
     };
-    let reads = Reads {
-        identity: args.caller.request(String::new()).identity(&live.loaded)?,
-        sources: Sources::new(live, Arc::new(services), Arc::new(SystemClock)),
-    };
-    reads.answer(&read(args.name.clone(), given)).await.map_err(|refusal| anyhow!(refusal.message))
+    let identity = args.caller.request(String::new()).identity(&live.loaded)?;
+    // It is asked as the first call of a run with no input.
+    let mut past = Past::new(&live.loaded, &identity.run);
+    past.iter_mut().for_each(|past| past.note(&Notes::of_input(&live.loaded, "")));
+    let reads =
+        Reads { identity, sources: Sources::new(live, Arc::new(services), Arc::new(SystemClock)) };
+    let (answer, _) = reads.answer(&read(args.name.clone(), given), past).await;
+    answer.map_err(|refusal| anyhow!(refusal.message))
 }
 
 pub(super) async fn query(source: Source, args: args::Read, output: Output) -> Finished {

@@ -103,6 +103,7 @@ pub(super) fn proposal(output: Output, proposal: &Proposal) {
     let mut given = proposal.args.clone();
     given.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
     label(output, "propose", format!("{} {}", proposal.action, pairs(&given)).trim());
+    proposal.summary.iter().for_each(|summary| output.line(&[(PLAIN, MARGIN), (BOLD, summary)]));
     verdicts(output, MARGIN, &proposal.checks);
     outcome(output, proposal);
 }

@@ -27,9 +27,15 @@ pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finis
     let holds =
         host.holds_at(at.now.unwrap_or_else(|| SystemClock.now()), String::new(), i64::MAX).await?;
     output.object(&json!({"holds": holds}));
-    for Hold { proposal, caller, expires, effects, .. } in &holds {
+    for Hold { proposal, caller, expires, effects, needs, .. } in &holds {
         output.line(&[(BOLD, &proposal.id), (DIM, &format!("  expires {expires}"))]);
+        proposal.summary.iter().for_each(|summary| label(output, "summary", summary));
         label(output, "caller", &pairs(caller));
+        label(
+            output,
+            "awaits",
+            &Vec::from_iter(needs.iter().map(ToString::to_string)).join(" and "),
+        );
         // Nothing is clipped here: this is what the approver answers for.
         label(output, "propose", &format!("{} {}", proposal.action, proposal.args));
         trace::verdicts(output, MARGIN, &proposal.checks);
@@ -84,6 +90,23 @@ pub(super) async fn decide(
         false => host.deny(&args.id, args.approver()).await?,
     };
     // It is durable already, and the next checkpoint takes in what this one missed.
+    let _ = host.close().await;
+    Ok(settled(decided, &args.fail_on, output))
+}
+
+pub(super) async fn answer(
+    source: Source,
+    args: args::Answer,
+    yes: bool,
+    output: Output,
+) -> Finished {
+    let host = if yes { Builder(source).open().await } else { open_even_if_unfit(source).await }?;
+    let caller = args.caller.request(String::new());
+    let decided = if yes {
+        host.confirm(&args.id, caller).await
+    } else {
+        host.decline(&args.id, caller).await
+    }?;
     let _ = host.close().await;
     Ok(settled(decided, &args.fail_on, output))
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use proviso_policy::Proposed;
+use proviso_policy::history::Notes;
 use proviso_policy::value::{Json, clip, to_json_text};
 use proviso_sandbox::{Answer, Imports, Read, Stopped};
+use proviso_store::history::Past;
 use proviso_store::ledger::{self, Entry, Event, Function, Logged, Prompt};
 use tokio::sync::{mpsc, oneshot};
 
@@ -14,6 +16,8 @@ use crate::model::{Conversation, Model, Refused};
 
 pub(super) enum Message {
     Record(Box<Entry>),
+    /// Asks for the history, with all that has been recorded so far.
+    Recall(oneshot::Sender<Option<Past>>),
     Propose(Proposed, oneshot::Sender<String>),
 }
 
@@ -52,19 +56,30 @@ impl Grants {
         &self,
         read: ledger::Read,
         answer: Result<String, Refusal>,
+        notes: Option<Notes>,
     ) -> Result<Answer, Stopped> {
         let answer = answer.map_err(|refusal| to_json_text(&refusal));
         let (Ok(text) | Err(text)) = &answer;
         let read = ledger::Read { ok: answer.is_ok(), reviewer: self.reviewer.clone(), ..read };
-        self.record(Entry::new(Event::Read(read)).with(text.clone())).await.map(|()| answer)
+        // The history is the agent's. What a reviewer passes on to it is noted with the proposal.
+        let notes = notes.filter(|_| self.reviewer.is_none());
+        self.record(Entry::new(Event::Read(read)).with(text.clone()).noting(notes))
+            .await
+            .map(|()| answer)
     }
 }
 
 #[async_trait]
 impl Imports for Grants {
     async fn read(&mut self, read: Read) -> Result<Answer, Stopped> {
-        let answer = self.reads.answer(&read).await;
-        self.answered(recorded(Some(&read)), answer).await
+        let mut past = None;
+        if self.reads.needs_past(&read) {
+            let (reply, recalled) = oneshot::channel();
+            self.send(Message::Recall(reply)).await?;
+            past = recalled.await.map_err(|_| Stopped)?;
+        }
+        let (answer, notes) = self.reads.answer(&read, past).await;
+        self.answered(recorded(Some(&read)), answer, notes).await
     }
 
     async fn chat(&mut self, request: String) -> Result<Answer, Stopped> {
@@ -79,7 +94,7 @@ impl Imports for Grants {
             }
             None => Err(Refusal::new("denied", "the manifest grants no model")),
         };
-        self.answered(recorded(None), answer).await
+        self.answered(recorded(None), answer, None).await
     }
 
     async fn log(&mut self, level: &'static str, text: String) -> Result<(), Stopped> {

@@ -54,6 +54,14 @@ impl Host {
         }
     }
 
+    pub(crate) async fn read(
+        &self,
+        request: Request,
+        read: proviso_sandbox::Read,
+    ) -> Result<Run, Error> {
+        self.0.clone().start(request, Proposer::Read(read)).await
+    }
+
     pub(crate) fn gate(&self) -> &Gate {
         &self.0.gate
     }

@@ -92,8 +92,12 @@ impl Panel {
             run_loop,
         };
         let record = async {
-            while let Some(Message::Record(entry)) = messages.recv().await {
-                docket.journal.push(&entry);
+            while let Some(message) = messages.recv().await {
+                match message {
+                    Message::Record(entry) => docket.journal.push(&entry),
+                    Message::Recall(reply) => _ = reply.send(docket.journal.past.clone()),
+                    Message::Propose(..) => break,
+                }
                 if docket.journal.is_full() && docket.journal.flush().await.is_err() {
                     break;
                 }

@@ -3,9 +3,11 @@
 use indexmap::IndexMap;
 use proviso_gate::Identity;
 use proviso_gate::reads::{Asked, Sources};
-use proviso_policy::value::{Text, clip, suggest, to_json_text};
+use proviso_policy::history::Notes;
+use proviso_policy::value::{Text, Value, clip, suggest, to_json_text};
 use proviso_policy::{Proposal, Reported, Schema, Unanswered};
 use proviso_sandbox::Read;
+use proviso_store::history::Past;
 use proviso_store::{StoreError, SystemClock, ledger, proposals};
 use serde::Serialize;
 
@@ -41,26 +43,70 @@ struct Named<'a> {
 }
 
 impl Reads {
-    /// The answer as JSON.
-    pub async fn answer(&self, read: &Read) -> Result<String, Refusal> {
+    /// Whether the read's checks need a [`Past`].
+    pub fn needs_past(&self, read: &Read) -> bool {
+        let queries = &self.sources.live().loaded.queries;
+        matches!(read, Read::Query { name, .. } if queries.get(name.as_str()).is_some_and(|query| query.rules.reads_history))
+    }
+
+    /// The answer as JSON, and what it leaves for rules on history.
+    pub async fn answer(
+        &self,
+        read: &Read,
+        past: Option<Past>,
+    ) -> (Result<String, Refusal>, Option<Notes>) {
+        let mut notes = None;
+        let answer = self.fetch(read, past, &mut notes).await;
+        let is_kept = self.sources.live().loaded.history.any();
+        if answer.as_ref().is_err_and(|refusal| refusal.code == "failed") && is_kept {
+            notes.get_or_insert_default().failed();
+        }
+        (answer, notes)
+    }
+
+    async fn fetch(
+        &self,
+        read: &Read,
+        past: Option<Past>,
+        notes: &mut Option<Notes>,
+    ) -> Result<String, Refusal> {
+        let (policy, at) = (&*self.sources.live().loaded, self.identity.now(&SystemClock));
+        let is_kept = policy.history.any();
+        let asked = |name: &Text, args: &Value| Asked {
+            name: name.clone(),
+            args: args.clone(),
+            context: self.identity.context(at, None),
+            past,
+        };
         let answer = match read {
             Read::Query { name, args } => {
-                let (name, query) = find("query", &self.sources.live().loaded.queries, name)?;
-                match self.sources.query(self.asked(name, &query.args, args)?).await? {
+                let (name, query) = find("query", &policy.queries, name)?;
+                let args = read_args(&query.args, args)?;
+                let answer = self.sources.query(asked(name, &args)).await?;
+                *notes = is_kept.then(|| Notes::of_query(policy, name, &args, answer.as_ref(), at));
+                match answer {
                     Ok(rows) => to_json_text(&rows),
-                    Err(Unanswered::Rejected(why)) => return Err(Refusal::new("rejected", why)),
+                    Err(Unanswered::Rejected { reason, .. }) => {
+                        return Err(Refusal::new("rejected", reason));
+                    }
                     Err(Unanswered::Failed(why)) => {
                         return Err(Refusal::new("failed", format!("query `{name}`: {why}")));
                     }
                 }
             }
             Read::Report { name, args } => {
-                let (name, report) = find("report", &self.sources.live().loaded.reports, name)?;
-                let reported = self.sources.report(self.asked(name, &report.args, args)?).await?;
+                let (name, report) = find("report", &policy.reports, name)?;
+                let args = read_args(&report.args, args)?;
+                let reported = self.sources.report(asked(name, &args)).await?;
+                *notes = is_kept.then(|| Notes::of_report(policy, name, &args, &reported, at));
                 to_json_text(&Named { report: name, reported })
             }
-            Read::Outcome { id } => self.outcome(id).await?.for_agent(),
-            Read::Catalog => return Ok(self.sources.live().loaded.catalog().to_string()),
+            Read::Outcome { id } => {
+                let proposal = self.outcome(id).await?;
+                *notes = is_kept.then(|| Notes::of_outcome(policy, &proposal));
+                proposal.for_agent()
+            }
+            Read::Catalog => return Ok(policy.catalog().to_string()),
         };
         self.bounded(answer)
     }
@@ -73,12 +119,6 @@ impl Reads {
             )),
             _ => Ok(answer),
         }
-    }
-
-    fn asked(&self, name: &Text, schema: &Schema, args: &str) -> Result<Asked, Refusal> {
-        let args = schema.read("args", args).map_err(|why| Refusal::new("schema", why))?;
-        let context = self.identity.context(self.identity.now(&SystemClock), None);
-        Ok(Asked { name: name.clone(), args, context })
     }
 
     /// Another caller's or agent's proposal is as unknown as one that does not exist.
@@ -96,6 +136,10 @@ impl Reads {
         });
         found.await?.ok_or(unknown)
     }
+}
+
+fn read_args(schema: &Schema, args: &str) -> Result<Value, Refusal> {
+    schema.read("args", args).map_err(|why| Refusal::new("schema", why))
 }
 
 pub(crate) fn find<'a, T>(

@@ -25,6 +25,8 @@ pub struct Request {
     pub(super) session: Option<String>,
     pub(super) dry_run: bool,
     started_by: Option<Text>,
+    /// For a step of a policy test: the name of the history that the steps of its case share.
+    pub(crate) case: Option<Text>,
     pub(crate) observer: Option<Observer>,
 }
 

@@ -4,9 +4,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use proviso_gate::{Docket, Gate, GateError, Identity};
+use proviso_policy::history::{Flags, Notes};
 use proviso_policy::value::{sha256, to_json_text};
 use proviso_policy::{Outcome, Proposed};
-use proviso_sandbox::{Sandbox, Start};
+use proviso_sandbox::{Read, Sandbox, Start};
+use proviso_store::history::{Past, has_gap};
 use proviso_store::keys::{Claim, Key};
 use proviso_store::ledger::{
     AgentStarted, Ended, Entry, Event, Journal, RunRecord, Started, Status, Usage,
@@ -29,6 +31,8 @@ use crate::{Error, ErrorKind, Request, Run};
 pub(super) enum Proposer {
     Agent(Arc<Sandbox>),
     Lines(Vec<Proposed>),
+    /// A policy test's read, as an agent would make it. The run's output is the answer.
+    Read(Read),
 }
 
 /// What a run writes to its session when it ends.
@@ -114,6 +118,16 @@ impl Runner {
         let open = if earlier.is_empty() { Journal::starting } else { Journal::new };
         let mut journal = open(identity.run.clone(), writer.clone());
         (journal.observer, journal.key) = (request.observer.take(), key.clone());
+        journal.past = Past::new(
+            policy,
+            request.case.as_deref().or(session.as_deref()).unwrap_or(&identity.run),
+        );
+        if let Some(past) = &mut journal.past {
+            let is_seen = request.case.is_some() || matches!(proposer, Proposer::Agent(_));
+            past.note(
+                &self.opening(is_seen.then_some(&request.input), session.clone(), &history).await?,
+            );
+        }
         let mut docket = Docket::new(identity, journal);
         docket.proposals = earlier;
 
@@ -133,7 +147,7 @@ impl Runner {
             Proposer::Agent(sandbox) => {
                 self.agent_writer.get_or_init(|| writer.for_component(&sandbox.sha256))
             }
-            Proposer::Lines(_) => writer,
+            Proposer::Lines(_) | Proposer::Read(_) => writer,
         })
     }
 
@@ -154,6 +168,27 @@ impl Runner {
             )
         };
         history.ok_or_else(|| Error::input(too_long()))
+    }
+
+    /// What a run starts out knowing. `input` is None if the host does not see what its proposer reads.
+    async fn opening(
+        &self,
+        input: Option<&String>,
+        session: Option<String>,
+        history: &History,
+    ) -> Result<Notes, Error> {
+        let policy = &self.gate.policy;
+        let Some(input) = input else {
+            return Ok(Notes::of_flags(&[Flags::BEGUN, Flags::EXPOSED, Flags::BLIND]));
+        };
+        let mut notes = Notes::of_input(policy, input);
+        history.news.iter().for_each(|proposal| notes.add(&Notes::of_outcome(policy, proposal)));
+        if let Some(session) = session.filter(|_| !history.runs.is_empty())
+            && self.gate.reader.read(move |db| has_gap(db, &session)).await?
+        {
+            notes.flags.set(Flags::CUT);
+        }
+        Ok(notes)
     }
 
     /// An earlier run as it stands, after another try at whatever it left pending.
@@ -188,7 +223,7 @@ impl Runner {
                 history: history.runs.clone(),
                 unsettled: (!history.runs.is_empty()).then(|| history.unsettled.clone()),
             }),
-            Proposer::Lines(_) => None,
+            Proposer::Lines(_) | Proposer::Read(_) => None,
         };
         let started = Started {
             caller: identity.caller.to_json(),
@@ -229,6 +264,21 @@ impl Runner {
                     self.gate.submit(docket, line).await?;
                 }
                 Ok(Ended::ok(None))
+            }
+            Proposer::Read(read) => {
+                let reads =
+                    Reads { sources: self.gate.sources(), identity: docket.identity.clone() };
+                let (answer, notes) = reads.answer(&read, docket.journal.past.clone()).await;
+                docket
+                    .journal
+                    .past
+                    .iter_mut()
+                    .zip(&notes)
+                    .for_each(|(past, notes)| past.note(notes));
+                Ok(answer.map_or_else(
+                    |refusal| Ended::failure(Status::Error, refusal.message),
+                    |answer| Ended::ok(Some(answer)),
+                ))
             }
             Proposer::Agent(sandbox) => {
                 Ok(self.run_agent(docket, &sandbox, start, conversation).await?)
@@ -278,6 +328,7 @@ impl Runner {
         while let Some(message) = messages.recv().await {
             match message {
                 Message::Record(entry) => docket.journal.push(&entry),
+                Message::Recall(reply) => _ = reply.send(docket.journal.past.clone()),
                 Message::Propose(..) if docket.proposals.len() >= limit.saturating_add(GRACE) => {
                     let why = format!(
                         "the agent went on proposing past the limit of {limit} (`limits.proposals`)"
@@ -357,7 +408,7 @@ fn key(request: &Request, identity: &Identity, proposer: &Proposer) -> Option<Ke
         Proposer::Lines(lines) => {
             Some(lines.iter().map(|line| (&line.action, &line.args)).collect::<Vec<_>>())
         }
-        Proposer::Agent(_) => None,
+        Proposer::Agent(_) | Proposer::Read(_) => None,
     };
     Some(Key {
         key,

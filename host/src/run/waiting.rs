@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use proviso_gate::{Approver, Undelivered};
+use proviso_gate::{Approver, Identity, Undelivered};
 use proviso_policy::Proposal;
+use proviso_policy::value::Value;
 use proviso_store::holds::{self, Hold};
 use proviso_store::outbox::State;
 
-use crate::{Error, Host};
+use crate::{Error, Host, Request};
 
 const PAGE: i64 = 256;
 
@@ -40,6 +41,41 @@ impl Host {
     /// Rejects a held proposal.
     pub async fn deny(&self, id: &str, approver: Approver) -> Result<Proposal, Error> {
         Ok(proviso_gate::deny(self.gate(), id, approver).await?)
+    }
+
+    /// Passes on the caller's yes to a proposal that `confirm_if` has held. It is then decided again,
+    /// as on [approval](Self::approve), and stays held if it needs an approver too.
+    ///
+    /// `caller` has the fields that its run had, and you vouch for them. Its input is not used.
+    ///
+    /// ```no_run
+    /// # async fn example(host: proviso::Host, id: &str) -> Result<(), proviso::Error> {
+    /// host.confirm(id, proviso::Request::default().caller("customer_id", "C-1")).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn confirm(&self, id: &str, caller: Request) -> Result<Proposal, Error> {
+        let (host, id, (caller, voucher)) = (self.clone(), id.to_owned(), self.vouched(&caller)?);
+        detached(
+            async move { Ok(proviso_gate::confirm(host.gate(), &id, &caller, voucher).await?) },
+        )
+        .await
+    }
+
+    /// Passes on the caller's no, which rejects the proposal.
+    pub async fn decline(&self, id: &str, caller: Request) -> Result<Proposal, Error> {
+        let (caller, voucher) = self.vouched(&caller)?;
+        Ok(proviso_gate::decline(self.gate(), id, &caller, voucher).await?)
+    }
+
+    fn vouched(&self, request: &Request) -> Result<(Value, Approver), Error> {
+        if request.dry_run {
+            return Err(Error::input("a confirmation cannot be a dry run"));
+        }
+        let Identity { caller, fixed_now, started_by, .. } =
+            request.identity(&self.gate().policy)?;
+        let name = started_by
+            .map_or("the caller".to_owned(), |name| format!("the caller, through {name}"));
+        Ok((caller, Approver::with(name, None, fixed_now)))
     }
 
     /// Sends the HTTP effects that are due, and gives their proposals as they then stand. A service

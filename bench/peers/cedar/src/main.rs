@@ -106,11 +106,12 @@ fn theirs((order, amount): (Order, i64)) -> Result<Request> {
 fn main() -> Result<()> {
     let (policy, rules, authorizer, entities) =
         (policy()?, CEDAR.parse::<PolicySet>()?, Authorizer::new(), Entities::empty());
-    let (bodies, usage) = (Bodies::default(), Usage::default());
+    let (bodies, usage, history) = (Bodies::default(), Usage::default(), Default::default());
     let decide = |Ours { proposal, context, rows }: &Ours| {
         let known = Known {
             facts: Facts::Fetched(rows, &bodies),
             usage: &usage,
+            history: &history,
             oversight: Oversight::Nobody,
         };
         let decision =

@@ -1,7 +1,7 @@
 //! `builtin:chat`: offers the catalog to the model as tools, and loops until the model answers.
 //!
 //! It is an ordinary component, and trusted no more than any other. `[agent.config]` may have a
-//! `prompt`.
+//! `prompt`, and `begin_with`: an action that the model has to propose before it does anything else.
 
 mod history;
 
@@ -36,11 +36,28 @@ fn run(host: &Host, request: &Request) -> Result<String> {
     let system = json!({"role": "system", "content": system.trim_start()});
 
     let (mut turns, mut exchanges) = (request.history.len(), Vec::new());
+    let mut proposed = request.history.iter().flat_map(|turn| &turn.proposals);
+    let mut first = request.config["begin_with"].as_str();
+    first.take_if(|first| {
+        proposed.any(|proposal| proposal.action == *first && proposal.outcome.is_applied())
+    });
+    if let Some(unknown) = first.filter(|first| tools.iter().all(|tool| tool.name != *first)) {
+        return Err(
+            format!("`config.begin_with` is `{unknown}`, and there is no such action").into()
+        );
+    }
     // The host ends this, at `model.calls`.
     loop {
         let messages =
             [vec![system.clone()], history::messages(request, turns), exchanges.clone()].concat();
-        let reply = match host.chat(json!({"messages": messages, "tools": offered})) {
+        let mut chat = json!({"messages": messages, "tools": offered});
+        if let Some(first) = first.filter(|_| exchanges.is_empty()) {
+            // It is the only tool too, since not every endpoint heeds a choice.
+            chat["tools"] =
+                offered.iter().copied().filter(|tool| tool["name"] == first).cloned().collect();
+            chat["tool_choice"] = json!({"name": first});
+        }
+        let reply = match host.chat(chat) {
             Err(error) if error.code() == Some("too_long") && turns > 0 => {
                 turns /= 2;
                 host.log(

@@ -1,10 +1,11 @@
 //! The end of a hold: a person's decision, or the lack of one.
 
 use jiff::Timestamp;
-use proviso_policy::value::clip;
-use proviso_policy::{Outcome, Proposal, Proposed, Stage, admit};
+use proviso_policy::value::{Value, clip};
+use proviso_policy::{Outcome, Party, Proposal, Proposed, Stage, admit};
+use proviso_store::history::Past;
 use proviso_store::holds::{self, Hold};
-use proviso_store::ledger::{self, Decided, Entry, Event, Ruling, run_of};
+use proviso_store::ledger::{self, Decided, Entry, Event, Ruling, Started, run_of};
 use proviso_store::{StoreError, Transaction, proposals};
 
 use crate::{Approver, Docket, Gate, GateError, Identity, deliver};
@@ -12,20 +13,83 @@ use crate::{Approver, Docket, Gate, GateError, Identity, deliver};
 /// Decides the proposal again, on today's facts and under today's policy. Whatever might pass
 /// later, such as a service being down, is an error and leaves it held.
 pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
-    let (hold, now) = open_hold(gate, id, &approver).await?;
+    let hold = for_approver(gate, id, &approver).await?;
+    agree(gate, hold, approver).await
+}
+
+pub async fn deny(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
+    for_approver(gate, id, &approver).await?;
+    let ruling = approver.entry(Ruling::Denied, &gate.policy, id);
+    refuse(gate, id, now(gate, &approver), ruling, "an approver denied it".to_owned()).await
+}
+
+/// As [`approve`], by the caller. `voucher` is whoever passes their word on.
+pub async fn confirm(
+    gate: &Gate,
+    id: &str,
+    caller: &Value,
+    voucher: Approver,
+) -> Result<Proposal, GateError> {
+    let hold = for_caller(gate, id, caller, &voucher).await?;
+    agree(gate, hold, Approver { party: Party::Caller, ..voucher }).await
+}
+
+/// A caller may take their yes back for as long as an approver has not given theirs.
+pub async fn decline(
+    gate: &Gate,
+    id: &str,
+    caller: &Value,
+    voucher: Approver,
+) -> Result<Proposal, GateError> {
+    let hold = for_caller(gate, id, caller, &voucher).await?;
+    if !hold.consents.iter().any(|consent| consent.party == Party::Caller) {
+        needs(&hold, Party::Caller)?;
+    }
+    let ruling = voucher.entry(Ruling::Declined, &gate.policy, id);
+    refuse(gate, id, now(gate, &voucher), ruling, "the caller declined it".to_owned()).await
+}
+
+fn now(gate: &Gate, approver: &Approver) -> Timestamp {
+    approver.now.unwrap_or_else(|| gate.clock.now())
+}
+
+fn needs(hold: &Hold, party: Party) -> Result<(), GateError> {
+    let waits_for = if party == Party::Caller { "an approver" } else { "its caller" };
+    match hold.needs.contains(&party) {
+        true => Ok(()),
+        false => {
+            Err(GateError::Conflict(format!("{} waits only for {waits_for}", hold.proposal.id)))
+        }
+    }
+}
+
+async fn agree(gate: &Gate, hold: Hold, approver: Approver) -> Result<Proposal, GateError> {
+    needs(&hold, approver.party)?;
+    let id = &hold.proposal.id.clone();
     let proposed = Proposed::new(hold.proposal.action.clone(), hold.proposal.args.to_string());
     let caller = gate.policy.caller.read("caller", &hold.caller.to_string());
     let admitted = admit(&gate.policy, &proposed, 0).map_err(|(_, why)| why);
     let (caller, admitted) = match caller.and_then(|caller| Ok((caller, admitted?))) {
         Ok(found) => found,
         Err(why) => {
-            let ruling = approver.entry(Ruling::Approved, &gate.policy, id);
-            return refuse(gate, id, now, ruling, format!("the policy has changed: {why}")).await;
+            let ruling = approver.yes(&gate.policy, id);
+            return refuse(
+                gate,
+                id,
+                now(gate, &approver),
+                ruling,
+                format!("the policy has changed: {why}"),
+            )
+            .await;
         }
     };
     let identity =
         Identity { run: run_of(id).into(), caller, fixed_now: approver.now, started_by: None };
     let mut docket = Docket::new(identity, gate.journal(id));
+    if gate.policy.history.any() {
+        let session = started(gate, id).await?.and_then(|started| started.session);
+        docket.journal.past = Past::new(&gate.policy, session.as_deref().unwrap_or(run_of(id)));
+    }
     let mut attempt = gate.attempt(&docket, admitted, hold.proposal.clone());
     if let Some(why) = attempt.cannot {
         return Err(GateError::Service(format!("{id} is still held: {why}")));
@@ -38,12 +102,6 @@ pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Propos
         Some(proposal) => Ok(proposal),
         None => Err(not_held(gate, id).await?),
     }
-}
-
-pub async fn deny(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
-    let (_, now) = open_hold(gate, id, &approver).await?;
-    let ruling = approver.entry(Ruling::Denied, &gate.policy, id);
-    refuse(gate, id, now, ruling, "an approver denied it".to_owned()).await
 }
 
 /// Rejects the holds that have run out, which frees what they had reserved.
@@ -72,18 +130,42 @@ pub async fn expire(gate: &Gate, now: Timestamp) -> Result<(), StoreError> {
     }
 }
 
-async fn open_hold(
-    gate: &Gate,
-    id: &str,
-    approver: &Approver,
-) -> Result<(Hold, Timestamp), GateError> {
-    let now = approver.now.unwrap_or_else(|| gate.clock.now());
+async fn started(gate: &Gate, id: &str) -> Result<Option<Started>, StoreError> {
+    let run = run_of(id).to_owned();
+    gate.reader.read(move |db| ledger::started(db, &run)).await
+}
+
+async fn open_hold(gate: &Gate, id: &str, now: Timestamp) -> Result<Hold, GateError> {
     gate.writer()?;
     expire(gate, now).await?;
     let (agent, wanted) = (gate.policy.settings.agent.name.clone(), id.to_owned());
-    let found = gate.reader.read(move |db| holds::find(db, &agent, &wanted));
-    let Some(hold) = found.await? else { return Err(not_held(gate, id).await?) };
+    match gate.reader.read(move |db| holds::find(db, &agent, &wanted)).await? {
+        Some(hold) => Ok(hold),
+        None => Err(not_held(gate, id).await?),
+    }
+}
 
+/// Another caller's proposal is as unknown as one that does not exist.
+async fn for_caller(
+    gate: &Gate,
+    id: &str,
+    caller: &Value,
+    voucher: &Approver,
+) -> Result<Hold, GateError> {
+    let is_theirs = |started: Started| {
+        started.caller == caller.to_json() && started.name == *gate.policy.settings.agent.name
+    };
+    match started(gate, id).await?.is_some_and(is_theirs) {
+        true => open_hold(gate, id, now(gate, voucher)).await,
+        false => Err(GateError::NotFound(format!(
+            "there is no proposal `{}` for this caller",
+            clip(id, 64)
+        ))),
+    }
+}
+
+async fn for_approver(gate: &Gate, id: &str, approver: &Approver) -> Result<Hold, GateError> {
+    let hold = open_hold(gate, id, now(gate, approver)).await?;
     let name = approver.name.trim().to_lowercase();
     let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
     let fields =
@@ -95,7 +177,7 @@ async fn open_hold(
         let why = format!("`{}` asked for {id}, so someone else has to decide it", approver.name);
         Err(GateError::Forbidden(why))
     } else {
-        Ok((hold, now))
+        Ok(hold)
     }
 }
 

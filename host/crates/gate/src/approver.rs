@@ -1,7 +1,7 @@
 //! The person who decides a hold, or settles a request.
 
 use jiff::Timestamp;
-use proviso_policy::Policy;
+use proviso_policy::{Party, Policy};
 use proviso_store::ledger::{Decided, Entry, Event, Ruling};
 
 /// The person who decides. You vouch for them: Proviso authenticates nobody.
@@ -9,14 +9,15 @@ use proviso_store::ledger::{Decided, Entry, Event, Ruling};
 #[must_use]
 pub struct Approver {
     pub(crate) name: String,
-    note: Option<String>,
+    pub(crate) note: Option<String>,
     pub(crate) now: Option<Timestamp>,
+    pub(crate) party: Party,
 }
 
 impl Approver {
     /// The name goes in the ledger. It may not be a value of the hold's caller.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), note: None, now: None }
+        Self::with(name, None, None)
     }
 
     /// Adds a note for the ledger. The agent does not see it.
@@ -27,7 +28,12 @@ impl Approver {
     /// With a time that stands in for the clock.
     #[doc(hidden)]
     pub fn with(name: impl Into<String>, note: Option<String>, now: Option<Timestamp>) -> Self {
-        Self { name: name.into(), note, now }
+        Self { name: name.into(), note, now, party: Party::Approver }
+    }
+
+    pub(crate) fn yes(&self, policy: &Policy, proposal: &str) -> Entry {
+        let ruling = if self.party == Party::Caller { Ruling::Confirmed } else { Ruling::Approved };
+        self.entry(ruling, policy, proposal)
     }
 
     pub(crate) fn entry(&self, decision: Ruling, policy: &Policy, proposal: &str) -> Entry {

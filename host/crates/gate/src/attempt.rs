@@ -7,14 +7,16 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use proviso_policy::history::{Answers, Notes};
 use proviso_policy::value::to_json_text;
 use proviso_policy::{
-    Admitted, Bodies, Case, Context, Decision, Facts, Fetch, Grounds, Known, Lookup, Needs,
-    Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review, Rows, Stage, Usage,
-    Verdict, Wanted, decide,
+    Admitted, Bodies, Case, Consent, Consents, Context, Decision, Facts, Fetch, Grounds, Known,
+    Lookup, Needs, Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review,
+    Rows, Stage, Usage, Verdict, Wanted, decide,
 };
+use proviso_store::history::Past;
 use proviso_store::holds::{self, Hold};
-use proviso_store::ledger::{Entry, Ruling};
+use proviso_store::ledger::{Entry, Journal};
 use proviso_store::outbox::{self, Delivery, Item, State, Tries};
 use proviso_store::{
     Clock, Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, reservations,
@@ -57,12 +59,17 @@ pub(crate) type Reached<T> = std::result::Result<T, Slow>;
 /// An attempt in the store's hands. It may wait there and be tried again, so `now` is read late.
 pub(crate) struct Try {
     attempt: Arc<Attempt>,
+    past: Option<Past>,
     fetched_at: Cell<Timestamp>,
 }
 
 impl Try {
-    pub fn new(attempt: &Arc<Attempt>) -> Self {
-        Self { attempt: attempt.clone(), fetched_at: Cell::new(Timestamp::MIN) }
+    pub fn new(attempt: &Arc<Attempt>, journal: &Journal) -> Self {
+        Self {
+            attempt: attempt.clone(),
+            past: journal.past.clone(),
+            fetched_at: Cell::new(Timestamp::MIN),
+        }
     }
 
     fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
@@ -83,6 +90,60 @@ impl Try {
         let is_fixed = attempt.policy.actions[&attempt.admitted.action].rules.clock.in_statements;
         attempt.context(if is_fixed { self.fetched_at.get() } else { attempt.now() })
     }
+
+    /// `hold` has the yes that is being given.
+    fn decide(
+        &self,
+        db: &mut Snapshot<'_>,
+        rows: &Rows,
+        context: &Context,
+        hold: Option<&Hold>,
+    ) -> Result<Reached<Decision<'_>>> {
+        let attempt = &*self.attempt;
+        let consents =
+            hold.map(|hold| Consents { needed: hold.needs.clone(), given: hold.consents.clone() });
+        let oversight = match (hold.zip(consents.as_ref()), &attempt.reviews) {
+            (Some((hold, consents)), _) => {
+                Oversight::Agreed { seen: Some(&hold.effects), consents }
+            }
+            (None, Some(reviews)) => Oversight::Reviewed(reviews),
+            (None, None) => Oversight::Nobody,
+        };
+        let (mut usage, mut history) = (Usage::default(), Answers::default());
+        loop {
+            let known =
+                Known { facts: attempt.facts(rows), usage: &usage, history: &history, oversight };
+            match decide(attempt.case(context), known) {
+                Ok(decision) => return Ok(Ok(decision)),
+                Err(Needs::Usage(wanted)) => {
+                    let agent = &attempt.policy.settings.agent.name;
+                    let stored =
+                        reservations::usage(db, wanted, agent, &context.caller, context.now)?;
+                    usage = attempt.staged.over(stored)?;
+                }
+                Err(Needs::Facts(Fetch::History(questions))) => {
+                    let past = self.past.as_ref().ok_or_else(unfetched)?;
+                    past.answer(db, &questions, Some(&attempt.proposal.id), &mut history)?;
+                }
+                Err(Needs::Reviews) => return Ok(Err(Slow::Reviews)),
+                Err(Needs::Facts(Fetch::Bodies(requests))) => {
+                    return Ok(Err(Slow::Bodies(requests)));
+                }
+                Err(Needs::Facts(Fetch::Rows(_))) => return Err(unfetched()),
+            }
+        }
+    }
+
+    /// A held proposal was noted when it was first decided.
+    fn notes(&self, proposal: &Proposal, grounds: &Grounds) -> Option<Notes> {
+        let is_first = self.past.is_some() && self.attempt.approval.is_none();
+        is_first.then(|| Notes::of_proposal(&self.attempt.policy, proposal, grounds.now))
+    }
+}
+
+fn with_yes(mut hold: Hold, approver: &Approver) -> Hold {
+    hold.consents.push(Consent::new(approver.party, approver.name.clone()));
+    hold
 }
 
 /// Decides, and performs nothing.
@@ -104,32 +165,38 @@ impl Question for Look {
 
     fn answer(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Self::Output> {
         let (attempt, context) = (&*self.0.attempt, self.0.context());
-        Ok(attempt.decide(db, rows, &context)?.map(|Decision { checks, grounds, verdict }| {
-            let mut proposal = attempt.proposal.clone();
-            proposal.checks = checks;
-            let staged = match verdict {
-                Verdict::Hold { reason, reservation, .. } => Ok((Some(reason), reservation)),
-                Verdict::Apply { plan, reservation } => {
-                    plan.rehearse().map(|()| (None, reservation)).map_err(Verdict::Fail)
+        let hold =
+            attempt.approval.as_ref().map(|(seen, approver)| with_yes(seen.clone(), approver));
+        Ok(self.0.decide(db, rows, &context, hold.as_ref())?.map(
+            |Decision { checks, summary, grounds, verdict }| {
+                let mut proposal = attempt.proposal.clone();
+                (proposal.checks, proposal.summary) = (checks, summary);
+                let staged = match verdict {
+                    Verdict::Hold { reason, reservation, .. } => Ok((Some(reason), reservation)),
+                    Verdict::Apply { plan, reservation } => {
+                        plan.rehearse().map(|()| (None, reservation)).map_err(Verdict::Fail)
+                    }
+                    refusal => Err(refusal),
+                };
+                let reservation = match staged {
+                    Ok((hold, reservation)) => {
+                        proposal.set(Outcome::Staged, hold);
+                        reservation
+                    }
+                    Err(refusal) => {
+                        refuse(&mut proposal, refusal);
+                        Reservation::default()
+                    }
+                };
+                Rehearsed {
+                    entry: Entry::of(proposal.clone())
+                        .with(evidence(&grounds, &[]))
+                        .noting(self.0.notes(&proposal, &grounds)),
+                    proposal,
+                    reservation,
                 }
-                refusal => Err(refusal),
-            };
-            let reservation = match staged {
-                Ok((hold, reservation)) => {
-                    proposal.set(Outcome::Staged, hold);
-                    reservation
-                }
-                Err(refusal) => {
-                    refuse(&mut proposal, refusal);
-                    Reservation::default()
-                }
-            };
-            Rehearsed {
-                entry: Entry::of(proposal.clone()).with(evidence(&grounds, &[])),
-                proposal,
-                reservation,
-            }
-        }))
+            },
+        ))
     }
 }
 
@@ -153,17 +220,20 @@ impl Job for Commit {
         let unfinished = |reached| -> Result<Rest<'a, Self::Output>> {
             Ok(Box::new(|_| Ok((reached, Vec::new()))))
         };
-        if let Some((hold, _)) = &attempt.approval {
+        let mut hold = None;
+        if let Some((seen, approver)) = &attempt.approval {
             // Taking the hold frees its reservation, so the decision has to follow in this transaction.
             if let Some(Fetch::Bodies(requests)) = attempt.case(&context).lacks(attempt.facts(rows))
             {
                 return unfinished(Err(Slow::Bodies(requests)));
-            } else if !holds::take_approved(tx, &attempt.proposal.id, hold, context.now)? {
-                return unfinished(Ok(None));
+            }
+            match holds::take_approved(tx, &attempt.proposal.id, seen, context.now)? {
+                Some(taken) => hold = Some(with_yes(taken, approver)),
+                None => return unfinished(Ok(None)),
             }
         }
-        let Decision { checks, grounds, verdict } =
-            match attempt.decide(&mut tx.read(), rows, &context)? {
+        let Decision { checks, summary, grounds, verdict } =
+            match self.0.decide(&mut tx.read(), rows, &context, hold.as_ref())? {
                 Ok(decision) => decision,
                 Err(slow) => return unfinished(Err(slow)),
             };
@@ -174,8 +244,8 @@ impl Job for Commit {
             tx.rest_on(&attempt.policy.actions[&attempt.admitted.action])?;
         }
         let mut proposal = attempt.proposal.clone();
-        proposal.checks = checks;
-        let started = attempt.start(tx, &context, verdict, &mut proposal)?;
+        (proposal.checks, proposal.summary) = (checks, summary);
+        let started = attempt.start(tx, &context, verdict, hold.as_ref(), &mut proposal)?;
         Ok(Box::new(move |tx| {
             let (evidence, state) = match started {
                 Started::Nothing(state) => (evidence(&grounds, &[]), state),
@@ -184,7 +254,10 @@ impl Job for Commit {
                 }
             };
             let proposal = Arc::new(proposal);
-            let entry = Entry::of(proposal.clone()).with(evidence).with_state(state);
+            let entry = Entry::of(proposal.clone())
+                .with(evidence)
+                .with_state(state)
+                .noting(self.0.notes(&proposal, &grounds));
             let approval = attempt.approval.as_ref();
             // A slow moment is no reason to throw a person's approval away.
             if let Some(why) =
@@ -195,9 +268,8 @@ impl Job for Commit {
                     proposal.id
                 )));
             }
-            let approved = approval.map(|(_, approver)| {
-                approver.entry(Ruling::Approved, &attempt.policy, &proposal.id)
-            });
+            let approved =
+                approval.map(|(_, approver)| approver.yes(&attempt.policy, &proposal.id));
             Ok((Ok(Some(proposal)), approved.into_iter().chain([entry]).collect()))
         }))
     }
@@ -227,53 +299,19 @@ impl Attempt {
         Facts::Fetched(rows, &self.bodies)
     }
 
-    fn decide(
-        &self,
-        db: &mut Snapshot<'_>,
-        rows: &Rows,
-        context: &Context,
-    ) -> Result<Reached<Decision<'_>>> {
-        let oversight = match (&self.approval, &self.reviews) {
-            (Some((hold, _)), _) => Oversight::Approved(&hold.effects),
-            (None, Some(reviews)) => Oversight::Reviewed(reviews),
-            (None, None) => Oversight::Nobody,
-        };
-        let mut usage = Usage::default();
-        loop {
-            match decide(
-                self.case(context),
-                Known { facts: self.facts(rows), usage: &usage, oversight },
-            ) {
-                Ok(decision) => return Ok(Ok(decision)),
-                Err(Needs::Usage(wanted)) => {
-                    usage = self.staged.over(reservations::usage(
-                        db,
-                        wanted,
-                        &self.policy.settings.agent.name,
-                        &context.caller,
-                        context.now,
-                    )?)?;
-                }
-                Err(Needs::Reviews) => return Ok(Err(Slow::Reviews)),
-                Err(Needs::Facts(Fetch::Bodies(requests))) => {
-                    return Ok(Err(Slow::Bodies(requests)));
-                }
-                Err(Needs::Facts(Fetch::Rows(_))) => return Err(unfetched()),
-            }
-        }
-    }
-
     /// Writes all that the next decision of the batch has to see.
     fn start<'p>(
         &self,
         tx: &mut Transaction<'_>,
         Context { caller, now, .. }: &Context,
         verdict: Verdict<'p>,
+        earlier: Option<&Hold>,
         proposal: &mut Proposal,
     ) -> Result<Started<'p>> {
         match (verdict, &self.cannot) {
-            (Verdict::Hold { reason, preview, reservation }, _) => {
+            (Verdict::Hold { reason, needs, preview, reservation }, _) => {
                 proposal.set(Outcome::Held, Some(reason));
+                proposal.awaits = needs.first().copied();
                 let (started_by, lasts) = (
                     self.identity.started_by.as_deref(),
                     self.policy.actions[&self.admitted.action].hold_for,
@@ -284,6 +322,8 @@ impl Attempt {
                     started_by,
                     now: *now,
                     lasts,
+                    needs,
+                    earlier,
                     preview,
                     reservation,
                 };

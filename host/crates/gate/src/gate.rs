@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use proviso_policy::history::Notes;
 use proviso_policy::value::Value;
 use proviso_policy::{
     Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, Unread, Wanted, admit,
@@ -80,7 +81,14 @@ impl Gate {
                     Ok(delivered) => proposal = delivered.unwrap_or(proposal),
                     Err(error) => result = Err(error.into()),
                 }
-                docket.journal.push(&Entry::new(Event::Told(proposal.clone())).about(&proposal.id));
+                let notes = docket
+                    .journal
+                    .past
+                    .as_ref()
+                    .map(|_| Notes::of_outcome(&self.policy, &proposal));
+                docket.journal.push(
+                    &Entry::new(Event::Told(proposal.clone())).about(&proposal.id).noting(notes),
+                );
             }
             Ok(()) => {}
         }
@@ -169,7 +177,7 @@ impl Gate {
         let is_dry = docket.journal.is_dry();
         if is_dry || self.policy.actions[&attempt.admitted.action].is_slow() {
             let Rehearsed { proposal, entry, reservation } = loop {
-                match self.reader.ask(Look(Try::new(attempt))).await? {
+                match self.reader.ask(Look(Try::new(attempt, &docket.journal))).await? {
                     Ok(rehearsed) => break rehearsed,
                     Err(slow) => self.do_slow(docket, Arc::make_mut(attempt), slow).await?,
                 }
@@ -181,7 +189,8 @@ impl Gate {
             }
         }
         loop {
-            match docket.journal.commit(Commit(Try::new(attempt))).await {
+            let commit = Commit(Try::new(attempt, &docket.journal));
+            match docket.journal.commit(commit).await {
                 Ok(Ok(decided)) => return Ok(decided.map(Arc::unwrap_or_clone)),
                 Ok(Err(slow)) => self.do_slow(docket, Arc::make_mut(attempt), slow).await?,
                 // The effects took their ledger entry down with them. Record that they cannot be made.

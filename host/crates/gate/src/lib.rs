@@ -20,7 +20,7 @@ pub mod reads;
 pub mod services;
 mod staged;
 
-pub use approve::{approve, deny, expire};
+pub use approve::{approve, confirm, decline, deny, expire};
 pub use approver::Approver;
 pub use deliver::{Undelivered, deliver, outbox, resolve};
 pub use docket::{Docket, Identity, Reviewers};

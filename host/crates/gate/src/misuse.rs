@@ -39,13 +39,13 @@
 //! ```
 //! # use proviso_policy::*;
 //! fn judge(case: Case<'_, '_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
-//!     _ = decide(case, Known { facts, usage, oversight });
+//!     _ = decide(case, Known { facts, usage, history: &Default::default(), oversight });
 //! }
 //! ```
 //! ```compile_fail,E0063
 //! # use proviso_policy::*;
 //! fn judge(case: Case<'_, '_>, facts: Facts<'_>, usage: &Usage, oversight: Oversight<'_>) {
-//!     _ = decide(case, Known { facts, oversight });
+//!     _ = decide(case, Known { facts, history: &Default::default(), oversight });
 //! }
 //! ```
 //!

@@ -58,6 +58,12 @@ pub(crate) fn run(
     (verdicts, blocked.or_else(spoiled))
 }
 
+/// Whether it was a check's own reason that blocked. An error's can quote a database or a service.
+pub(crate) fn is_plain(verdicts: &[CheckVerdict]) -> bool {
+    let has = |status| verdicts.iter().any(|verdict| verdict.status == status);
+    has(CheckStatus::Fail) && !has(CheckStatus::Error)
+}
+
 /// Under `each`, stops at the first item that fails, and leaves that item's figures.
 fn one(
     env: &mut Env,

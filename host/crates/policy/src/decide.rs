@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::budget::Draw;
 use crate::env::Env;
 use crate::facts::{self, Facts, Fetch, Gathered};
+use crate::history::Answers;
 use crate::review::{self, Answer, Review};
-use crate::value::Decimal;
+use crate::value::{Decimal, unseen};
 use crate::{
-    Action, Admitted, CheckVerdict, Context, First, Plan, Policy, Reservation, Stage, checks, keys,
-    preview,
+    Action, Admitted, CheckVerdict, Consents, Context, Expr, First, Party, Plan, Policy,
+    Reservation, Stage, checks, keys, preview,
 };
 
 /// What is to be decided.
@@ -29,6 +30,7 @@ pub struct Case<'p, 'c> {
 pub struct Known<'a> {
     pub facts: Facts<'a>,
     pub usage: &'a Usage,
+    pub history: &'a Answers,
     pub oversight: Oversight<'a>,
 }
 
@@ -52,8 +54,12 @@ pub struct Earlier {
 pub enum Oversight<'a> {
     Nobody,
     Reviewed(&'a [Review]),
-    /// It was held, and a person said yes to this preview. They outrank the reviewers.
-    Approved(&'a [serde_json::Value]),
+    /// It was held, and a person has said yes. They outrank the reviewers.
+    Agreed {
+        /// The preview that they were shown. A replay does not have it.
+        seen: Option<&'a [serde_json::Value]>,
+        consents: &'a Consents,
+    },
 }
 
 #[derive(Debug)]
@@ -67,6 +73,7 @@ pub enum Needs<'p> {
 
 pub struct Decision<'p> {
     pub checks: Vec<CheckVerdict>,
+    pub summary: Option<String>,
     pub grounds: Grounds,
     pub verdict: Verdict<'p>,
 }
@@ -78,6 +85,8 @@ pub enum Verdict<'p> {
     Fail(String),
     Hold {
         reason: String,
+        /// Who has still to say yes.
+        needs: Vec<Party>,
         preview: Vec<serde_json::Value>,
         reservation: Reservation,
     },
@@ -91,6 +100,9 @@ pub enum Verdict<'p> {
 /// What it takes to repeat a decision.
 #[derive(Serialize, Deserialize)]
 pub struct Grounds {
+    /// It comes first, so that what the decisions of a session share is kept once.
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    pub history: Answers,
     pub now: Timestamp,
     pub facts: Gathered,
     /// Of each budget that applied.
@@ -98,29 +110,55 @@ pub struct Grounds {
     pub used: Vec<Decimal>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
+    /// If it had been held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consents: Option<Consents>,
 }
 
 impl<'p> Case<'p, '_> {
     /// What [`decide`] would ask to have fetched, without the work of deciding.
     pub fn lacks(self, facts: Facts<'_>) -> Option<Fetch<'p>> {
-        facts::gather(self.policy, &self.action().rules, &mut self.env(), facts).err()
+        facts::gather(self.policy, &self.action().rules, &mut self.env(&Answers::default()), facts)
+            .err()
     }
 
     fn action(self) -> &'p Action {
         &self.policy.actions[&self.proposal.action]
     }
 
-    fn env(self) -> Env {
+    fn env(self, history: &Answers) -> Env {
         Env::new(self.policy, self.context, self.proposal.args.clone())
+            .with_history(&self.action().rules, history)
     }
 }
 
 pub fn decide<'p>(case: Case<'p, '_>, known: Known<'_>) -> Result<Decision<'p>, Needs<'p>> {
-    let (action, mut env) = (case.action(), case.env());
+    let env = case.env(known.history);
+    let history = env.history.clone();
+    let decided = decide_in(env, case, known);
+    match history.and_then(|history| history.lacking()) {
+        Some(questions) => Err(Needs::Facts(Fetch::History(questions))),
+        None => decided,
+    }
+}
+
+fn decide_in<'p>(
+    mut env: Env,
+    case: Case<'p, '_>,
+    known: Known<'_>,
+) -> Result<Decision<'p>, Needs<'p>> {
+    let action = case.action();
     let reports =
         facts::gather(case.policy, &action.rules, &mut env, known.facts).map_err(Needs::Facts)?;
     let wanted = Wanted::new(case, &mut env, known.usage).map_err(Needs::Usage)?;
+    let consents = if let Oversight::Agreed { consents, .. } = known.oversight {
+        Some(consents)
+    } else {
+        None
+    };
     let grounds = Grounds {
+        history: known.history.clone(),
+        consents: consents.cloned(),
         now: case.context.now,
         facts: Gathered::new(&env, &action.rules, reports),
         used: wanted.reservation.claims.iter().map(|claim| claim.used).collect(),
@@ -139,29 +177,88 @@ pub fn decide<'p>(case: Case<'p, '_>, known: Known<'_>) -> Result<Decision<'p>, 
         Some(reason) => Err(Verdict::Reject(Stage::Check, reason)),
         None => weigh(action, &mut env, &wanted, &mut checks),
     };
-    let verdict = match (hold, known.oversight) {
-        (Err(refusal), _) => refusal,
+    let summary = action.summary.as_ref().map(|summary| env.summarise(summary)).transpose();
+    let mut waits = match (hold, known.oversight) {
         (Ok(_), Oversight::Nobody) if !action.review.is_empty() => return Err(Needs::Reviews),
-        (Ok(hold), Oversight::Reviewed(reviews)) => {
+        (Ok(waits), Oversight::Nobody) => Ok(waits),
+        (Ok(waits), Oversight::Reviewed(reviews)) => {
             checks.extend(reviews.iter().map(Review::verdict));
-            let hold = hold.or_else(|| review::first(reviews, Answer::Hold));
-            match review::first(reviews, Answer::Reject) {
-                Some(reason) => Verdict::Reject(Stage::Review, reason),
-                None => pass(case, env, hold, wanted.reservation),
-            }
+            waits.after_reviews(reviews)
         }
-        (Ok(hold), Oversight::Nobody) => pass(case, env, hold, wanted.reservation),
-        (Ok(_), Oversight::Approved(seen)) => match preview::is_as_seen(action, &mut env, seen) {
-            Ok(true) => pass(case, env, None, wanted.reservation),
-            Ok(false) => {
-                let why = "what it would do has changed since it was held: propose it again";
-                Verdict::Reject(Stage::Review, why.to_owned())
-            }
-            Err(why) => Verdict::Fail(why),
-        },
+        (Ok(waits), Oversight::Agreed { seen, consents }) => {
+            as_seen(action, &mut env, seen).map(|()| waits.after_consents(consents))
+        }
+        (Err(refusal), _) => Err(refusal),
     };
-    Ok(Decision { checks, grounds, verdict })
+    // Nobody is asked to agree to a sentence with a gap in it.
+    if let (Ok(Waits { caller: Some(_), .. } | Waits { approver: Some(_), .. }), Err(error)) =
+        (&waits, &summary)
+    {
+        waits = Err(Verdict::Fail(format!("`summary`: {error}")));
+    }
+    let asks_caller = consents.is_some_and(|all| all.has(Party::Caller))
+        || matches!(waits, Ok(Waits { caller: Some(_), .. }));
+    let summary =
+        summary.ok().flatten().or_else(|| asks_caller.then(|| plain_summary(case.proposal)));
+    let verdict =
+        waits.map_or_else(|refusal| refusal, |waits| pass(case, env, waits, wanted.reservation));
+    Ok(Decision { checks, summary, grounds, verdict })
 }
+
+/// For an action with no `summary`, since a caller has to be shown something.
+fn plain_summary(Admitted { action, args }: &Admitted) -> String {
+    unseen::escaped(&format!("{action} {args}"), &[]).into_owned()
+}
+
+#[expect(clippy::result_large_err, reason = "the caller returns it at once")]
+fn as_seen<'p>(
+    action: &Action,
+    env: &mut Env,
+    seen: Option<&[serde_json::Value]>,
+) -> Result<(), Verdict<'p>> {
+    match seen.map_or(Ok(true), |seen| preview::is_as_seen(action, env, seen)) {
+        Ok(true) => Ok(()),
+        Ok(false) => {
+            let why = "what it would do has changed since it was held: propose it again";
+            Err(Verdict::Reject(Stage::Review, why.to_owned()))
+        }
+        Err(why) => Err(Verdict::Fail(why)),
+    }
+}
+
+/// Why a proposal that has passed has to wait for each party.
+struct Waits {
+    caller: Option<String>,
+    approver: Option<String>,
+}
+
+impl Waits {
+    #[expect(clippy::result_large_err, reason = "the caller returns it at once")]
+    fn after_reviews<'p>(self, reviews: &[Review]) -> Result<Self, Verdict<'p>> {
+        match review::first(reviews, Answer::Reject) {
+            Some(reason) => Err(Verdict::Reject(Stage::Review, reason)),
+            None => Ok(Self {
+                approver: self.approver.or_else(|| review::first(reviews, Answer::Hold)),
+                ..self
+            }),
+        }
+    }
+
+    /// Whoever was needed when it was held, or is now, has to have said yes.
+    fn after_consents(self, consents: &Consents) -> Self {
+        let still = |party, now: Option<String>, what: &str| {
+            let then = consents.needed.contains(&party).then(|| format!("it still needs {what}"));
+            now.or(then).filter(|_| !consents.has(party))
+        };
+        Self {
+            caller: still(Party::Caller, self.caller, CONFIRMATION),
+            approver: still(Party::Approver, self.approver, APPROVAL),
+        }
+    }
+}
+
+const CONFIRMATION: &str = "the caller's confirmation";
+const APPROVAL: &str = "approval";
 
 /// What a proposal would reserve, beside what is taken already.
 struct Wanted {
@@ -208,27 +305,30 @@ impl Wanted {
     }
 }
 
-/// `once_per`, `hold_if` and the budgets. Gives the reason to hold, or else the verdict that refuses.
+/// `once_per`, `hold_if`, `confirm_if` and the budgets. The error is the verdict that refuses.
 #[expect(clippy::result_large_err, reason = "the caller returns it at once")]
 fn weigh<'p>(
     action: &Action,
     env: &mut Env,
     wanted: &Wanted,
     checks: &mut Vec<CheckVerdict>,
-) -> Result<Option<String>, Verdict<'p>> {
+) -> Result<Waits, Verdict<'p>> {
     if let Some(why) = &wanted.unsure {
         return Err(Verdict::Reject(Stage::Check, why.clone()));
     } else if let Some(earlier) = &wanted.earlier {
         return Err(Verdict::Duplicate(earlier.clone()));
     }
-    let mut hold = None;
-    if let Some(test) = &action.hold_if {
-        let holds = env.evaluator(&None).test(test);
-        let holds = holds.map_err(|error| {
-            Verdict::Reject(Stage::Check, format!("`hold_if` could not be evaluated: {error}"))
-        })?;
-        hold = holds.then(|| format!("it needs approval, since {}", test.syntax));
-    }
+    let mut needs = |key: &str, test: &Option<Expr>, what: &str| -> Result<_, String> {
+        let Some(test) = test else { return Ok(None) };
+        let holds = env
+            .evaluator(&None)
+            .test(test)
+            .map_err(|error| format!("`{key}` could not be evaluated: {error}"))?;
+        Ok(holds.then(|| format!("it needs {what}, since {}", test.syntax)))
+    };
+    let unsure = |why| Verdict::Reject(Stage::Check, why);
+    let approver = needs("hold_if", &action.hold_if, APPROVAL).map_err(unsure)?;
+    let caller = needs("confirm_if", &action.confirm_if, CONFIRMATION).map_err(unsure)?;
     let first = checks.len();
     checks.extend(
         action.budgets.iter().zip(&wanted.draws).map(|(budget, draw)| budget.weigh(env, draw)),
@@ -237,7 +337,7 @@ fn weigh<'p>(
         Some(budget) => {
             Err(Verdict::Reject(Stage::Budget, budget.reason.clone().unwrap_or_default()))
         }
-        None => Ok(hold),
+        None => Ok(Waits { caller, approver }),
     }
 }
 
@@ -245,14 +345,18 @@ fn weigh<'p>(
 fn pass<'p>(
     case: Case<'p, '_>,
     mut env: Env,
-    hold: Option<String>,
+    Waits { caller, approver }: Waits,
     reservation: Reservation,
 ) -> Verdict<'p> {
+    let waits = [(Party::Caller, caller), (Party::Approver, approver)];
+    let (needs, reasons): (Vec<_>, Vec<_>) =
+        waits.into_iter().filter_map(|(party, why)| Some((party, why?))).unzip();
+    let hold = (!needs.is_empty()).then(|| reasons.join("; and "));
     let verdict = || {
         let preview = hold.as_ref().map(|_| preview::of(case.action(), &mut env)).transpose()?;
         let plan = Plan::of_effects(case.policy, case.action(), env)?;
         Ok(match hold.zip(preview) {
-            Some((reason, preview)) => Verdict::Hold { reason, preview, reservation },
+            Some((reason, preview)) => Verdict::Hold { reason, needs, preview, reservation },
             None => Verdict::Apply { plan, reservation },
         })
     };

@@ -1,9 +1,12 @@
 //! The values of one proposal's names, and the evaluating of expressions on them.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use crate::expr::{EvalError, Evaluator, Meter, Slot};
-use crate::value::{Text, Type, Value};
+use crate::history::{Answers, Asking};
+use crate::value::{Text, Type, Value, unseen};
 use crate::{Part, Policy, Repeat, Rules, Template};
 
 /// What the host, and never the agent, says about a proposal or a read.
@@ -31,6 +34,8 @@ pub(crate) type Turn = Option<(usize, Value)>;
 pub(crate) struct Env {
     pub slots: Vec<Slot>,
     pub meter: Meter,
+    /// None where no expression reads it.
+    pub history: Option<Arc<Asking>>,
 }
 
 impl Env {
@@ -56,7 +61,12 @@ impl Env {
         Self {
             slots: values.into_iter().map(Ok).collect(),
             meter: Meter::new(policy.settings.limits.steps),
+            history: None,
         }
+    }
+
+    pub fn with_history(self, rules: &Rules, answers: &Answers) -> Self {
+        Self { history: rules.reads_history.then(|| Arc::new(Asking::new(answers))), ..self }
     }
 
     /// Makes room for the names of some rules, which start as null.
@@ -66,6 +76,7 @@ impl Env {
 
     pub fn evaluator(&mut self, turn: &Turn) -> Evaluator<'_> {
         let mut evaluator = Evaluator::new(&self.slots, &mut self.meter);
+        evaluator.history = self.history.as_deref();
         evaluator.bind(turn.as_ref().map(|(index, item)| (*index, item)));
         evaluator
     }
@@ -115,6 +126,18 @@ impl Env {
             Part::Text(text) => text.clone(),
             Part::Hole(expr) => {
                 evaluator.value(expr).map_or_else(|_| "?".to_owned(), |value| value.to_string())
+            }
+        });
+        parts.collect()
+    }
+
+    /// For a person who is to answer for it. No value can add a line, or hide or reorder text.
+    pub fn summarise(&mut self, Template(parts): &Template) -> Result<String, EvalError> {
+        let mut evaluator = self.evaluator(&None);
+        let parts = parts.iter().map(|part| match part {
+            Part::Text(text) => Ok(text.clone()),
+            Part::Hole(expr) => {
+                Ok(unseen::escaped(&evaluator.value(expr)?.to_string(), &[]).into_owned())
             }
         });
         parts.collect()

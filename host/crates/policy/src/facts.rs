@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::checks::{self, Reported};
 use crate::env::{self, Env, Turn};
 use crate::expr::{EvalError, Meter, Slot};
+use crate::history::Question;
 use crate::lookup::{Cap, Key, Lookup, Rows};
 use crate::value::{Value, to_json_text};
 use crate::{Fact, Policy, Report, Rules, Source, Wanted};
@@ -41,6 +42,7 @@ pub enum Facts<'a> {
 pub enum Fetch<'p> {
     Rows(Vec<Lookup<'p>>),
     Bodies(Vec<Wanted>),
+    History(Vec<Question>),
 }
 
 /// The facts that came from outside, as the ledger keeps them. The others are computed from these.
@@ -98,8 +100,11 @@ pub(crate) fn gather<'p>(
     if let Facts::Fetched(_, Bodies { asked_at: Some(then), .. }) = facts
         && rules.clock.in_requests
     {
-        let mut earlier =
-            Env { slots: env.slots.clone(), meter: Meter::new(policy.settings.limits.steps) };
+        let mut earlier = Env {
+            slots: env.slots.clone(),
+            meter: Meter::new(policy.settings.limits.steps),
+            history: env.history.clone(),
+        };
         earlier.slots[Env::NOW] = Ok(Value::Timestamp((*then).into()));
         pass.all(rules, &mut earlier);
         pass.reports.clear();
@@ -201,7 +206,8 @@ impl<'p> Pass<'p, '_> {
     fn report(&mut self, report: &'p Report, args: &Value, env: &mut Env) -> Slot {
         let mut slots = env.slots[..Env::PROPOSAL].to_vec();
         slots[Env::ARGS] = Ok(report.args.read("args", &to_json_text(args)).map_err(fault)?);
-        let mut inner = Env { slots, meter: std::mem::replace(&mut env.meter, Meter::new(0)) };
+        let mut inner =
+            Env { slots, meter: std::mem::replace(&mut env.meter, Meter::new(0)), history: None };
         if let Facts::Fetched(_, Bodies { asked_at: Some(then), .. }) = self.facts
             && report.rules.clock.in_requests
         {

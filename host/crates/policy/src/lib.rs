@@ -12,10 +12,12 @@ mod catalog;
 mod check_verdict;
 mod checks;
 mod clock;
+mod consent;
 mod decide;
 mod env;
 pub mod expr;
 mod facts;
+pub mod history;
 mod keys;
 mod load;
 mod lookup;
@@ -42,6 +44,7 @@ pub use budget::{Budget, Claim, Reservation, Window};
 pub use call::{Call, Due};
 pub use check_verdict::{CheckStatus, CheckVerdict};
 pub use checks::Reported;
+pub use consent::{Consent, Consents, Party};
 pub use decide::{
     Case, Decision, Earlier, Grounds, Known, Needs, Oversight, Usage, Verdict, decide,
 };
@@ -58,7 +61,7 @@ pub use policy::{
 };
 pub use preview::Preview;
 pub use proposal::{First, Outcome, Proposal, Stage};
-pub use reads::{Unanswered, query, report};
+pub use reads::{Fetched, Unanswered, query, report};
 pub use request::{Encoding, Remote, Request, Shape};
 pub use returns::{Path, Returns};
 pub use review::{Answer, Review};

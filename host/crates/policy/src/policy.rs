@@ -1,6 +1,7 @@
 //! The manifest, checked and ready to decide with.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use indexmap::IndexMap;
 
 use crate::clock::ClockUse;
 use crate::expr::Expr;
+use crate::history::{Trusted, Uses};
 use crate::value::{Column, Footprint, Statement, Text, Type, Value};
 use crate::{Budget, Call, Diagnostic, Manifest, Remote, Request, Schema, Settings};
 
@@ -25,14 +27,16 @@ pub struct Policy {
     pub queries: IndexMap<Text, Query>,
     pub reports: IndexMap<Text, Arc<Report>>,
     pub actions: IndexMap<Text, Action>,
-    /// The tables that a report or a sealed check reads, and that no action can write.
-    pub sealed: BTreeSet<String>,
+    /// What its rules ask of the history. If nothing, none is kept.
+    pub history: Uses,
     pub warnings: Vec<Diagnostic>,
 }
 
 impl Policy {
     pub fn can_hold(&self) -> bool {
-        self.actions.values().any(|action| action.hold_if.is_some() || !action.review.is_empty())
+        self.actions.values().any(|action| {
+            action.hold_if.is_some() || action.confirm_if.is_some() || !action.review.is_empty()
+        })
     }
 
     /// Every statement, behind the name of the query, report or action that has it.
@@ -79,6 +83,7 @@ pub struct Query {
     pub asks: Asks,
     /// Of its answer.
     pub ty: Type,
+    pub trusted: Trusted,
 }
 
 #[derive(Debug)]
@@ -129,6 +134,8 @@ pub struct Action {
     /// Whether the proposals of other agents on the database count for `once_per`.
     pub shares_once: bool,
     pub hold_if: Option<Expr>,
+    pub confirm_if: Option<Expr>,
+    pub summary: Option<Template>,
     /// How long a hold waits for a person.
     pub hold_for: Duration,
     /// The names of its reviewers, in order.
@@ -140,6 +147,8 @@ pub struct Action {
     /// Whether a proposal whose first request fails gives back its reservation.
     pub frees_on_failure: bool,
     pub result: Option<Expr>,
+    /// Of its result.
+    pub trusted: Trusted,
 }
 
 impl Action {
@@ -180,6 +189,8 @@ pub struct Rules {
     /// The names that the expressions have between them, by slot.
     pub slots: Vec<(Text, Type)>,
     pub clock: ClockUse,
+    /// Whether any expression of their query or action does.
+    pub reads_history: bool,
 }
 
 impl Rules {
@@ -190,16 +201,7 @@ impl Rules {
 
     /// The facts that these expressions rest on, directly or through other facts, in order.
     pub fn facts_behind<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<&Fact> {
-        let mut slots: BTreeSet<usize> =
-            exprs.into_iter().flat_map(|expr| expr.reads.iter().copied()).collect();
-        let mut behind = Vec::new();
-        for fact in self.facts.iter().rev() {
-            if slots.contains(&fact.slot) {
-                slots.extend(fact.exprs().flat_map(|expr| expr.reads.iter().copied()));
-                behind.insert(0, fact);
-            }
-        }
-        behind
+        Fact::behind(&self.facts, exprs)
     }
 }
 
@@ -228,6 +230,23 @@ pub enum Source {
 }
 
 impl Fact {
+    /// Those of `facts` that these expressions rest on, directly or through other facts, in order.
+    pub(crate) fn behind<'f, 'e>(
+        facts: &'f [Self],
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Vec<&'f Self> {
+        let mut slots: BTreeSet<usize> =
+            exprs.into_iter().flat_map(|expr| expr.reads.iter().copied()).collect();
+        let mut behind = Vec::new();
+        for fact in facts.iter().rev() {
+            if slots.contains(&fact.slot) {
+                slots.extend(fact.exprs().flat_map(|expr| expr.reads.iter().copied()));
+                behind.insert(0, fact);
+            }
+        }
+        behind
+    }
+
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let own: Vec<_> = match &self.source {
             Source::Select(select) => select.sql.params.iter().map(|param| &param.expr).collect(),
@@ -305,6 +324,8 @@ pub struct Sql {
     pub caller_filter: Option<String>,
     /// For a fact, the tables whose rows it locks. None where one writer excludes all others.
     pub locked: Option<BTreeSet<String>>,
+    /// The fields of its rows that may be made of the agent's args, and not only chosen by them.
+    pub echoed: Vec<Text>,
 }
 
 /// One `${…}` of a statement.
@@ -324,6 +345,15 @@ pub struct Template(pub Vec<Part>);
 impl Template {
     pub fn holes(&self) -> impl Iterator<Item = &Expr> {
         self.0.iter().filter_map(|part| if let Part::Hole(expr) = part { Some(expr) } else { None })
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|part| match part {
+            Part::Text(text) => f.write_str(text),
+            Part::Hole(expr) => write!(f, "${{{}}}", expr.syntax),
+        })
     }
 }
 

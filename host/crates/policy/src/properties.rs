@@ -76,7 +76,7 @@ pub fn expression(source: &str) -> bool {
     let compile = |source: &str| {
         Expr::check(
             Syntax::parse(source)?,
-            Scope { slots: &names, consts: &Value::Null, item: None },
+            Scope { slots: &names, consts: &Value::Null, item: None, lists: &[] },
         )
     };
     let eval = |expr: &Expr| Evaluator::new(&slots, &mut Meter::new(10_000)).value(expr);

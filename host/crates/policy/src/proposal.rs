@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::value::{document, to_json_text};
-use crate::{CheckStatus, CheckVerdict};
+use crate::{CheckStatus, CheckVerdict, Party};
 
 /// A proposal, and what the gate did about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,8 +19,14 @@ pub struct Proposal {
     /// The args, with decimals as strings. Text that was not a sound JSON object is a string.
     #[serde(deserialize_with = "document::any")]
     pub args: serde_json::Value,
+    /// The action's `summary`, filled in. It is the host's sentence, and the agent is not told it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
     /// What happened.
     pub outcome: Outcome,
+    /// While it is held, whom it waits for: the caller first, if it needs them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits: Option<Party>,
     /// Where it was rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
@@ -120,7 +126,9 @@ impl Proposal {
             id,
             action,
             args,
+            summary: None,
             outcome: Outcome::Failed,
+            awaits: None,
             stage: None,
             reason: None,
             result: None,
@@ -130,7 +138,8 @@ impl Proposal {
     }
 
     pub fn reject(&mut self, stage: Stage, reason: String) {
-        (self.outcome, self.stage, self.reason) = (Outcome::Rejected, Some(stage), Some(reason));
+        self.set(Outcome::Rejected, Some(reason));
+        self.stage = Some(stage);
     }
 
     pub fn fail(&mut self, reason: String) {
@@ -138,7 +147,8 @@ impl Proposal {
     }
 
     pub fn set(&mut self, outcome: Outcome, reason: Option<String>) {
-        (self.outcome, self.stage, self.reason) = (outcome, None, reason);
+        (self.outcome, self.reason) = (outcome, reason);
+        (self.stage, self.awaits) = (None, None);
     }
 
     /// What the agent is told. It is built from a list of what may be said, because figures can be
@@ -147,6 +157,8 @@ impl Proposal {
         // The fields are in order, and have to stay so: a replay gives the guest these same bytes.
         #[derive(Serialize)]
         struct Told<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            awaits: Option<Party>,
             checks: Vec<Check<'a>>,
             #[serde(skip_serializing_if = "Option::is_none")]
             first: &'a Option<First>,
@@ -174,6 +186,7 @@ impl Proposal {
         });
         let result = result.as_ref().filter(|result| !result.is_null());
         to_json_text(&Told {
+            awaits: self.awaits,
             checks: checks.collect(),
             first,
             id,

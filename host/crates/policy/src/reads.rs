@@ -2,16 +2,29 @@
 
 use crate::env::Env;
 use crate::facts::gather;
+use crate::history::Answers;
 use crate::value::Value;
 use crate::{
     Asks, Bodies, Cap, Context, Facts, Fetch, Lookup, Policy, Query, Report, Reported, Rows, checks,
 };
 
+/// What has been found out for a read.
+#[derive(Clone, Copy)]
+pub struct Fetched<'a> {
+    pub rows: &'a Rows,
+    pub bodies: &'a Bodies,
+    pub history: &'a Answers,
+}
+
 /// Why a query has no answer.
 #[derive(Debug)]
 pub enum Unanswered {
     /// By one of its checks.
-    Rejected(String),
+    Rejected {
+        reason: String,
+        /// Whether that is the check's own, and no error.
+        is_plain: bool,
+    },
     Failed(String),
 }
 
@@ -20,7 +33,7 @@ pub fn report<'p>(
     report: &'p Report,
     context: &Context,
     args: Value,
-    (rows, bodies): (&Rows, &Bodies),
+    Fetched { rows, bodies, .. }: Fetched<'_>,
 ) -> Result<Reported, Fetch<'p>> {
     let mut env = Env::new(policy, context, args);
     gather(policy, &report.rules, &mut env, Facts::Fetched(rows, bodies))?;
@@ -33,12 +46,15 @@ pub fn query<'p>(
     query: &'p Query,
     context: &Context,
     args: Value,
-    (rows, bodies): (&Rows, &Bodies),
+    Fetched { rows, bodies, history }: Fetched<'_>,
 ) -> Result<Result<Value, Unanswered>, Fetch<'p>> {
-    let mut env = Env::new(policy, context, args);
+    let mut env = Env::new(policy, context, args).with_history(&query.rules, history);
     gather(policy, &query.rules, &mut env, Facts::Fetched(rows, bodies))?;
-    if let (_, Some(why)) = checks::run(&mut env, &query.rules, None) {
-        return Ok(Err(Unanswered::Rejected(why)));
+    let (verdicts, blocked) = checks::run(&mut env, &query.rules, None);
+    if let Some(questions) = env.history.as_ref().and_then(|history| history.lacking()) {
+        return Err(Fetch::History(questions));
+    } else if let Some(reason) = blocked {
+        return Ok(Err(Unanswered::Rejected { reason, is_plain: checks::is_plain(&verdicts) }));
     }
     let mut evaluator = env.evaluator(&None);
     let answer = match &query.asks {

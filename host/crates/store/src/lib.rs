@@ -38,7 +38,7 @@ pub use self::live::LivePolicy;
 pub use self::location::Location;
 pub use self::migrate::Progress;
 pub use self::reader::Reader;
-pub use self::state::{holds, keys, outbox, proposals, reservations, sessions, tokens};
+pub use self::state::{history, holds, keys, outbox, proposals, reservations, sessions, tokens};
 pub use self::transaction::{Performing, Snapshot, Transaction};
 pub use self::writer::Writer;
 

@@ -50,6 +50,16 @@ const TABLES: &[&str] = &[
         holder TEXT NOT NULL, lease BIGINT NOT NULL, PRIMARY KEY (agent, key)
     ) WITHOUT ROWID",
     "TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, turn TEXT, PRIMARY KEY (session, run)) WITHOUT ROWID",
+    "TABLE proviso_histories (
+        scope TEXT PRIMARY KEY, commits BIGINT NOT NULL, terms TEXT NOT NULL, flags BIGINT NOT NULL
+    ) WITHOUT ROWID",
+    "TABLE proviso_calls (
+        scope TEXT NOT NULL, list TEXT NOT NULL, place BIGINT NOT NULL, run TEXT NOT NULL, open TEXT NOT NULL,
+        bytes BIGINT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (scope, list, place)
+    )",
+    "INDEX proviso_calls_by_run ON proviso_calls (run, list)",
+    "TABLE proviso_marks (mark TEXT NOT NULL, place BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (mark, place)) WITHOUT ROWID",
+    "INDEX proviso_marks_by_run ON proviso_marks (run)",
     "TABLE proviso_tokens (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
 ];
 

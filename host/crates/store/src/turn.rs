@@ -1,10 +1,11 @@
 //! How a transaction is to be run, and what it has used so far.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use proviso_policy::Cap;
+use proviso_policy::value::Text;
 
 use crate::error::{Result, StoreError};
 
@@ -55,6 +56,8 @@ pub(crate) struct Turn {
     /// The dictionaries that it has read, and those that it has written, each with its policy.
     pub dictionaries: HashMap<i64, Arc<[u8]>>,
     pub stored: Vec<(i64, Option<String>)>,
+    /// The histories that its jobs have taken.
+    pub scopes: HashSet<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +80,7 @@ impl Turn {
             format: None,
             dictionaries: HashMap::new(),
             stored: Vec::new(),
+            scopes: HashSet::new(),
         }
     }
 

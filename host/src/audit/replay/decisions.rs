@@ -5,22 +5,18 @@ use std::sync::Arc;
 
 use proviso_policy::value::{document, sha256};
 use proviso_policy::{
-    Admitted, Case, Context, Decision, Earlier, Facts, First, Grounds, Known, Needs, Outcome,
-    Oversight, Policy, Proposal, Stage, Usage, Verdict, decide,
+    Admitted, Case, Consents, Context, Decision, Earlier, Facts, First, Grounds, Known, Needs,
+    Outcome, Oversight, Party, Policy, Proposal, Stage, Usage, Verdict, decide,
 };
 use proviso_store::damaged;
-use proviso_store::ledger::{Entry, Event, Ruling, Started};
+use proviso_store::ledger::{Entry, Event, Started};
 use serde_json::json;
 
 use super::playback::differ;
 
 /// The start of a run and an approval each bring the policy that is then in force.
 pub(super) fn policy_text(entry: &Entry) -> Option<&str> {
-    let is_decided_under = match &entry.event {
-        Event::Decision(decided) => decided.decision == Ruling::Approved,
-        other => other.brings_policy(),
-    };
-    entry.data.as_deref().filter(|_| is_decided_under)
+    entry.data.as_deref().filter(|_| entry.event.brings_policy())
 }
 
 /// How many decisions came out the same, and the first that did not.
@@ -44,22 +40,25 @@ pub(super) fn repeat(
         let (approved, reviews) = (of_approval.take(), std::mem::take(&mut reviews));
         let is_first = seen.insert(&proposal.id);
         let policy = approved.or(of_run).ok_or_else(|| damaged("a decision has no policy"))?;
-        // What the approver saw is not in the ledger.
-        let oversight = if approved.is_some() {
-            Oversight::Approved(&[])
-        } else {
-            Oversight::Reviewed(&reviews)
-        };
-        let found = match entry.data.as_deref().and_then(|data| document::record(data).ok()) {
-            Some(grounds) => compare(policy, run, started, proposal, &grounds, oversight),
-            None if is_first && reached_checks(proposal)
-                || approved.is_some() && proposal.stage != Some(Stage::Review) =>
-            {
-                Err("its facts: they are missing from the ledger".to_owned())
-            }
-            // Later entries tell how a proposal was settled, and some never get as far as the checks.
-            None => continue,
-        };
+        let found =
+            match entry.data.as_deref().and_then(|data| document::record::<Grounds>(data).ok()) {
+                Some(grounds) => {
+                    let consents =
+                        grounds.consents.clone().unwrap_or_else(Consents::of_one_approver);
+                    let oversight = match approved {
+                        Some(_) => Oversight::Agreed { seen: None, consents: &consents },
+                        None => Oversight::Reviewed(&reviews),
+                    };
+                    compare(policy, run, started, proposal, &grounds, oversight)
+                }
+                None if is_first && reached_checks(proposal)
+                    || approved.is_some() && proposal.stage != Some(Stage::Review) =>
+                {
+                    Err("its facts: they are missing from the ledger".to_owned())
+                }
+                // Later entries tell how a proposal was settled, and some never get as far as the checks.
+                None => continue,
+            };
         if let Err(difference) = found {
             return Ok((count, Some(format!("proposal {}, {difference}", proposal.id))));
         }
@@ -107,9 +106,9 @@ fn compare(
     let (is_same, found) = match (&verdict, oversight) {
         // An approval is void if the effects are no longer those that were approved.
         (
-            Verdict::Reject(Stage::Review, _) | Verdict::Apply { .. } | Verdict::Fail(_),
-            Oversight::Approved(_),
-        ) => (has_passed || *stage == Some(Stage::Review), "a pass"),
+            Verdict::Apply { .. } | Verdict::Hold { .. } | Verdict::Fail(_),
+            Oversight::Agreed { .. },
+        ) if *stage == Some(Stage::Review) => (true, "a pass"),
         (Verdict::Reject(at, why), _) => {
             (*stage == Some(*at) && reason.as_ref() == Some(why), why.as_str())
         }
@@ -118,7 +117,10 @@ fn compare(
         (Verdict::Fail(why), _) => {
             (matches!(outcome, Outcome::Failed | Outcome::Held), why.as_str())
         }
-        (Verdict::Hold { .. }, _) => (*outcome == Outcome::Held, "held"),
+        (Verdict::Hold { needs, .. }, _) => {
+            let awaits = recorded.awaits.unwrap_or(Party::Approver);
+            (*outcome == Outcome::Held && needs.first() == Some(&awaits), "held")
+        }
         (Verdict::Apply { .. }, _) => (has_passed, "a pass"),
     };
     if is_same {
@@ -134,13 +136,16 @@ fn decide_again<'p>(
     oversight: Oversight<'_>,
 ) -> Result<Decision<'p>, String> {
     let (facts, mut usage) = (Facts::Recorded(&grounds.facts), Usage::default());
-    if let Err(Needs::Usage(wanted)) = decide(case, Known { facts, usage: &usage, oversight }) {
+    if let Err(Needs::Usage(wanted)) =
+        decide(case, Known { facts, usage: &usage, history: &grounds.history, oversight })
+    {
         usage.used.extend(
             wanted.claims.into_iter().map(|claim| claim.key).zip(grounds.used.iter().copied()),
         );
         let earlier = Earlier { first: First::new(None, Outcome::Applied), result: None };
         usage.once.extend(wanted.once.map(|key| (key, grounds.repeat.then_some(earlier))));
     }
-    decide(case, Known { facts, usage: &usage, oversight })
-        .map_err(|_| "its budgets: their use is missing from the ledger".to_owned())
+    decide(case, Known { facts, usage: &usage, history: &grounds.history, oversight }).map_err(
+        |_| "its grounds: its history or its budgets' use is missing from the ledger".to_owned(),
+    )
 }

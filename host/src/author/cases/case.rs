@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::mocks::{Canned, Expected};
-use crate::{Outcome, Stage, Status};
+use crate::{Outcome, Party, Stage, Status};
 
 pub(crate) struct Case {
     pub name: String,
@@ -26,6 +26,7 @@ pub(crate) struct Case {
 pub(super) enum Step {
     Gate(AtGate),
     Run(RunAgent),
+    Read(Query),
     Sql(Change),
 }
 
@@ -36,6 +37,18 @@ pub(super) struct Change {
     pub sql: String,
 }
 
+/// A read, as the agent would make it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Query {
+    pub query: String,
+    pub args: Option<Box<RawValue>>,
+    #[serde(default)]
+    pub said: String,
+    /// A part of the reason, if it is to be refused.
+    pub refused: Option<String>,
+}
+
 /// A proposal, or a person's word on the case's nth one.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,10 +56,17 @@ pub(super) struct AtGate {
     pub action: Option<String>,
     pub approve: Option<usize>,
     pub deny: Option<usize>,
+    pub confirm: Option<usize>,
+    pub decline: Option<usize>,
+    /// The caller's words before the proposal.
+    #[serde(default)]
+    pub said: String,
     /// Kept as text, so that the gate sees exactly what was written.
     pub args: Option<Box<RawValue>>,
     pub expect: Outcome,
     pub stage: Option<Stage>,
+    pub awaits: Option<Party>,
+    pub summary: Option<String>,
     /// The id of the first check that blocks.
     pub check: Option<String>,
     pub reason: Option<String>,
@@ -129,13 +149,14 @@ impl Step {
         match parse::<BTreeMap<String, &RawValue>>(text)? {
             keys if keys.contains_key("input") => parse(text).map(Self::Run),
             keys if keys.contains_key("sql") => parse(text).map(Self::Sql),
+            keys if keys.contains_key("query") => parse(text).map(Self::Read),
             keys => match (
                 parse(text)?,
-                ["action", "approve", "deny"].iter().filter(|key| keys.contains_key(**key)).count(),
+                ["action", "approve", "deny", "confirm", "decline"].iter().filter(|key| keys.contains_key(**key)).count(),
             ) {
                 (step, 1) => Ok(Self::Gate(step)),
                 _ => {
-                    Err("a step needs one of `action`, `approve`, `deny`, `input` and `sql`"
+                    Err("a step needs one of `action`, `approve`, `deny`, `confirm`, `decline`, `query`, `input` and `sql`"
                         .to_owned())
                 }
             },

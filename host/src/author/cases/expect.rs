@@ -5,7 +5,7 @@ use std::fmt::Display;
 use proviso_policy::value::{Decimal, Value, to_json_text};
 use serde_json::Value as Json;
 
-use super::case::{AtGate, RunAgent};
+use super::case::{AtGate, Query, RunAgent};
 use crate::{Proposal, Run, Status};
 
 pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
@@ -16,6 +16,10 @@ pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
     let blocker = found.checks.iter().find(|check| check.status.blocks()).map(|check| &check.id);
     let failures = [
         differs("stage", step.stage.as_ref(), found.stage.as_ref(), PartialEq::eq),
+        differs("awaits", step.awaits.as_ref(), found.awaits.as_ref(), PartialEq::eq),
+        differs("summary", step.summary.as_ref(), found.summary.as_ref(), |part, whole| {
+            whole.contains(part)
+        }),
         differs("check", step.check.as_ref(), blocker, PartialEq::eq),
         differs("reason", step.reason.as_ref(), found.reason.as_ref(), |part, whole| {
             whole.contains(part)
@@ -50,6 +54,18 @@ pub(super) fn run(step: &RunAgent, run: &Run) -> Vec<String> {
         ),
     ];
     failures.into_iter().flatten().collect()
+}
+
+pub(super) fn read(step: &Query, run: &Run) -> Vec<String> {
+    let failure = match (&step.refused, &run.error) {
+        (None, Some(why)) => Some(format!("expected an answer, but it was refused: {why}")),
+        (expected, found) => {
+            differs("refusal", expected.as_ref(), found.as_ref(), |part, whole| {
+                whole.contains(part)
+            })
+        }
+    };
+    failure.into_iter().collect()
 }
 
 fn differs<T: Display>(

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use proviso_gate::Approver;
 use proviso_policy::Policy;
 use proviso_policy::value::to_json_text;
+use proviso_sandbox::Read;
 use proviso_store::{Database, LivePolicy, Location, Reader};
 
-use self::case::{Case, Step};
+use self::case::{AtGate, Case, Step};
 use self::mocks::Mocks;
 use crate::project::{Guests, Project, Source, off_runtime};
 use crate::run::Parts;
@@ -95,7 +96,7 @@ impl Case {
             Step::Gate(step) if step.action.is_some() => {
                 let args = step.args.as_ref().map_or("{}", |args| args.get());
                 let line = format!(r#"{{"action":{},"args":{args}}}"#, to_json_text(&step.action));
-                let run = host.apply(self.request(""), &line).await?;
+                let run = host.apply(self.request(&step.said), &line).await?;
                 let found = run.proposals.iter().flat_map(|found| expect::proposal(step, found));
                 let failures = found.chain(run.error.clone()).collect();
                 (run, failures)
@@ -106,17 +107,25 @@ impl Case {
                 (run, failures)
             }
             Step::Gate(step) => {
-                let number = step.approve.or(step.deny).unwrap_or(0);
+                let number =
+                    step.approve.or(step.deny).or(step.confirm).or(step.decline).unwrap_or(0);
                 let id = ids.get(number.wrapping_sub(1));
                 let id = id.ok_or_else(|| {
                     Error::input(format!("the case has no proposal {number} yet"))
                 })?;
                 let approver = Approver::with("the test's approver", None, self.now);
-                let decided = match step.approve {
-                    Some(_) => host.approve(id, approver).await,
-                    None => host.deny(id, approver).await,
+                let decided = match step {
+                    AtGate { approve: Some(_), .. } => host.approve(id, approver).await,
+                    AtGate { deny: Some(_), .. } => host.deny(id, approver).await,
+                    AtGate { confirm: Some(_), .. } => host.confirm(id, self.request("")).await,
+                    _ => host.decline(id, self.request("")).await,
                 };
                 return Ok(expect::proposal(step, &decided?));
+            }
+            Step::Read(step) => {
+                let args = step.args.as_ref().map_or("{}", |args| args.get()).to_owned();
+                let read = Read::Query { name: step.query.clone(), args };
+                return Ok(expect::read(step, &host.read(self.request(&step.said), read).await?));
             }
             Step::Sql(change) => {
                 let sql = change.sql.clone();
@@ -131,6 +140,7 @@ impl Case {
     fn request(&self, input: &str) -> Request {
         let mut request = Request::new(input).callers(&self.caller);
         request.now = self.now.map(Ok);
+        request.case = Some("the case".into());
         request
     }
 }

@@ -30,6 +30,8 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/v1/agents/{agent}/holds", get(waiting::list_holds))
         .route("/v1/agents/{agent}/holds/{id}/approve", post(waiting::approve_hold))
         .route("/v1/agents/{agent}/holds/{id}/deny", post(waiting::deny_hold))
+        .route("/v1/agents/{agent}/holds/{id}/confirm", post(runs::confirm_hold))
+        .route("/v1/agents/{agent}/holds/{id}/decline", post(runs::decline_hold))
         .route("/v1/agents/{agent}/outbox", get(waiting::list_outbox))
         .route("/v1/agents/{agent}/outbox/{id}/resolve", post(waiting::resolve_outbox))
 }

@@ -22,6 +22,8 @@ use crate::server::problem::{MEDIA_TYPE, Problem};
         waiting::list_holds,
         waiting::approve_hold,
         waiting::deny_hold,
+        runs::confirm_hold,
+        runs::decline_hold,
         waiting::list_outbox,
         waiting::resolve_outbox,
         audit::list_runs,

@@ -17,7 +17,7 @@ use crate::server::Server;
 use crate::server::access::Grant;
 use crate::server::problem::{Kind, Problem};
 use crate::server::tokens::Role;
-use crate::{Request, Run};
+use crate::{Proposal, Request, Run};
 
 /// Values stay as their JSON text until the policy reads them, so that no decimal becomes a float.
 type Caller = BTreeMap<String, Box<RawValue>>;
@@ -147,6 +147,53 @@ pub(super) async fn apply_proposals(
     answer(&server, &grant, run).map(Json)
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CallersWord {
+    /// The fields that the proposal's run had. The token's holder vouches for them.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    caller: Caller,
+}
+
+/// Confirm a hold for its caller
+///
+/// Every check is run again. It stays held if it needs an approver too. Another caller gets 404.
+#[utoipa::path(
+    post, path = "/v1/agents/{agent}/holds/{id}/confirm", tag = "holds", request_body = CallersWord,
+    security(("token" = ["run"])), responses((status = 200, description = "What became of it", body = Proposal))
+)]
+pub(super) async fn confirm_hold(
+    State(server): State<Arc<Server>>,
+    Allowed { grant, id, .. }: Allowed<ToRun>,
+    Json(body): Json<CallersWord>,
+) -> Result<Json<Proposal>, Problem> {
+    let caller = for_caller(&grant, String::new(), body.caller);
+    Ok(answered(&server, &grant, grant.agent.host().confirm(&id, caller).await?))
+}
+
+/// Decline a hold for its caller
+#[utoipa::path(
+    post, path = "/v1/agents/{agent}/holds/{id}/decline", tag = "holds", request_body = CallersWord,
+    security(("token" = ["run"])), responses((status = 200, description = "It is rejected", body = Proposal))
+)]
+pub(super) async fn decline_hold(
+    State(server): State<Arc<Server>>,
+    Allowed { grant, id, .. }: Allowed<ToRun>,
+    Json(body): Json<CallersWord>,
+) -> Result<Json<Proposal>, Problem> {
+    let caller = for_caller(&grant, String::new(), body.caller);
+    Ok(answered(&server, &grant, grant.agent.host().decline(&id, caller).await?))
+}
+
+fn answered(server: &Server, grant: &Grant, mut proposal: Proposal) -> Json<Proposal> {
+    server.metrics.proposal(&grant.agent, &proposal);
+    let (agent, token, outcome) = (&grant.agent.name, &grant.token.name, proposal.outcome);
+    tracing::info!(agent, proposal = proposal.id, token, %outcome, "decided");
+    hide_figures(grant, &mut proposal);
+    Json(proposal)
+}
+
 /// Fetch a run
 ///
 /// Each proposal is as it stands now, so this is how to wait for one that is held or pending.
@@ -168,16 +215,20 @@ fn request(
     caller: Caller,
     dry_run: bool,
 ) -> Result<Request, Problem> {
-    let mut request = Request::new(input).started_by(&grant.token.name);
-    for (field, value) in caller {
-        request = match serde_json::from_str::<Option<String>>(value.get()) {
+    let request = for_caller(grant, input, caller);
+    let request = Idempotency::read(headers)?.key.into_iter().fold(request, Request::key);
+    Ok(if dry_run { request.dry_run() } else { request })
+}
+
+fn for_caller(grant: &Grant, input: String, caller: Caller) -> Request {
+    let request = Request::new(input).started_by(&grant.token.name);
+    caller.into_iter().fold(request, |request, (field, value)| {
+        match serde_json::from_str::<Option<String>>(value.get()) {
             Ok(None) => request,
             Ok(Some(text)) => request.caller(field, text),
             Err(_) => request.caller(field, value.get()),
-        };
-    }
-    let request = Idempotency::read(headers)?.key.into_iter().fold(request, Request::key);
-    Ok(if dry_run { request.dry_run() } else { request })
+        }
+    })
 }
 
 fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Run, Problem> {
@@ -192,11 +243,14 @@ fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Run, Problem> {
     Err(Problem { run: Some(Box::new(run)), ..problem })
 }
 
-/// Figures can be data that the agent may not read, and whoever proposes may be an agent.
 fn shown(grant: &Grant, mut run: Run) -> Run {
-    if !grant.token.has(Role::Audit) {
-        let checks = run.proposals.iter_mut().flat_map(|proposal| &mut proposal.checks);
-        checks.for_each(|check| check.figures.clear());
-    }
+    run.proposals.iter_mut().for_each(|proposal| hide_figures(grant, proposal));
     run
+}
+
+/// Figures can be data that the agent may not read, and whoever proposes may be an agent.
+fn hide_figures(grant: &Grant, proposal: &mut Proposal) {
+    if !grant.token.has(Role::Audit) {
+        proposal.checks.iter_mut().for_each(|check| check.figures.clear());
+    }
 }

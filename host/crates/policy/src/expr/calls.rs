@@ -25,6 +25,7 @@ impl Checker<'_> {
             "sortBy" => self.repeat(syntax, name, LoopKind::SortBy, args),
             "cel.bind" => self.bind(syntax, args),
             "has" => self.has(syntax, args),
+            "grounded" => self.grounded(syntax, args),
             "matches" => self.matches(syntax, args),
             "round" => self.round(syntax, args),
             "min" | "max" if args.len() > 1 => {
@@ -35,7 +36,7 @@ impl Checker<'_> {
                 Some((_, function, _)) => self.function(syntax, name, *function, args),
                 None => {
                     let known = Function::NAMED.iter().map(|(name, ..)| *name);
-                    let known = known.chain(MACROS).chain(["has", "matches", "round"]);
+                    let known = known.chain(MACROS).chain(["grounded", "has", "matches", "round"]);
                     Err(Problem::new(&syntax.span, format!("unknown function `{name}`"))
                         .help(suggest(name, known)))
                 }

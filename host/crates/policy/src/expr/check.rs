@@ -9,6 +9,7 @@ use super::functions::Function;
 use super::node::{Node, Op};
 use super::syntax::{Form, Syntax};
 use super::{Problem, Scope};
+use crate::history::{List, Uses};
 use crate::value::{Text, Type, Value, suggest};
 
 pub(super) type Result<T> = std::result::Result<T, Problem>;
@@ -40,6 +41,8 @@ pub(super) struct Checker<'a> {
     /// How many of `locals` come from `each`. The rest are variables of macros.
     bound_by_each: usize,
     pub reads: BTreeSet<usize>,
+    pub lists: &'a [(List, Type)],
+    pub recalls: Uses,
 }
 
 impl<'a> Checker<'a> {
@@ -54,7 +57,13 @@ impl<'a> Checker<'a> {
             bound_by_each: locals.len(),
             locals,
             reads: BTreeSet::new(),
+            lists: scope.lists,
+            recalls: Uses::default(),
         }
+    }
+
+    pub fn knows(&self, name: &str) -> bool {
+        self.locals.iter().chain(self.slots).any(|(known, _)| **known == *name)
     }
 
     /// Checks an operand, and marks it as a figure if a reader of the verdict would want its value.
@@ -64,6 +73,7 @@ impl<'a> Checker<'a> {
         let names = syntax.free_names();
         let worth_recording = match &typed.node.op {
             Op::Slot(_) | Op::Local(_) | Op::Field(..) | Op::Index(_) => true,
+            Op::Recall(..) | Op::Grounded(_) => true,
             Op::Call(function, _) => function.is_aggregate(),
             // A constant that was converted at load, such as `duration(consts.window)`.
             Op::Const(_) => true,
@@ -79,6 +89,7 @@ impl<'a> Checker<'a> {
     /// Checks something that is only looked into, such as `order` in `order.total`.
     pub fn container(&mut self, syntax: &Syntax) -> Result<Typed> {
         let (op, ty) = match &syntax.form {
+            _ if let Some(recalled) = self.recall(syntax) => recalled?,
             Form::Literal(value) => (Op::Const(value.clone()), Type::of_scalar(value)),
             Form::Name(name) => self.name(syntax, name)?,
             Form::Field(of, name) => field(self.container(of)?, name, syntax)?,

@@ -6,7 +6,8 @@ use std::cmp::Ordering;
 use super::Expr;
 use super::functions::{count, order};
 use super::node::{Loop, LoopKind, Node, Op};
-use crate::value::{DecimalError, Record, Text, Value};
+use crate::history::{Asking, Ground, Question};
+use crate::value::{DecimalError, Record, Text, Type, Value};
 
 /// Why an expression has no value. No message quotes a value, since the agent may be shown it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, serde::Serialize, serde::Deserialize)]
@@ -80,11 +81,12 @@ pub struct Evaluator<'a> {
     meter: &'a mut Meter,
     locals: Vec<Value>,
     figures: Option<Figures>,
+    pub(crate) history: Option<&'a Asking>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(slots: &'a [Slot], meter: &'a mut Meter) -> Self {
-        Self { slots, meter, locals: Vec::new(), figures: None }
+        Self { slots, meter, locals: Vec::new(), figures: None, history: None }
     }
 
     /// Binds `item` and `index`, for expressions that were checked under `each`.
@@ -269,10 +271,34 @@ impl<'a> Evaluator<'a> {
                 function.apply(&args.collect::<Result<Vec<_>>>()?, self.meter)?
             }
             Op::Loop(each) => self.repeat(each)?,
+            Op::Recall(question, ty) => self.ask(question, ty)?,
+            Op::Grounded(of) => Value::Bool(self.grounded(of)?),
             Op::Slot(_) | Op::Field(..) | Op::Index(_) | Op::If(_) => {
                 return Err(EvalError::Mistyped);
             }
         })
+    }
+
+    fn ask(&self, question: &Question, ty: &Type) -> Result<Value> {
+        self.history.ok_or(EvalError::Mistyped)?.ask(question, ty)
+    }
+
+    fn grounded(&mut self, of: &Node) -> Result<bool> {
+        /// Each value is a look-up in the database.
+        const STEPS: usize = 1_000;
+        let value = self.present(of)?;
+        self.meter.weigh(&value)?;
+        let items =
+            if let Value::List(items) = &*value { items } else { std::slice::from_ref(&*value) };
+        for item in items {
+            self.meter.charge(STEPS)?;
+            let ground = Ground::of(item)
+                .ok_or_else(|| EvalError::Null("an item of the list is null".into()))?;
+            if self.ask(&Question::Grounded(ground), &Type::Bool)? != Value::Bool(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn eval_all(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {

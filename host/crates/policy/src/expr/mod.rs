@@ -8,6 +8,7 @@ mod calls;
 mod check;
 mod eval;
 mod functions;
+mod history;
 mod markdown;
 mod node;
 mod strings;
@@ -21,9 +22,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub use eval::{EvalError, Evaluator, Figures, Meter, Slot};
+pub(crate) use history::lists_named;
 pub use syntax::{Form, Syntax};
 pub use template::{Piece, split_template};
 
+use crate::history::{List, Uses};
 use crate::value::{Text, Type, Value};
 
 /// Something wrong with an expression, found at load.
@@ -59,6 +62,8 @@ pub struct Scope<'a> {
     pub consts: &'a Value,
     /// The type of `item` under `each`, which also binds `index`.
     pub item: Option<&'a Type>,
+    /// The type of each list of `history` that the expression names.
+    pub lists: &'a [(List, Type)],
 }
 
 /// An expression that has been type-checked.
@@ -69,12 +74,14 @@ pub struct Expr {
     pub syntax: Syntax,
     /// The slots that it reads.
     pub reads: BTreeSet<usize>,
+    /// What it asks of the history.
+    pub recalls: Uses,
 }
 
 impl Expr {
     pub fn check(syntax: Syntax, scope: Scope<'_>) -> Result<Self, Problem> {
         let mut checker = check::Checker::new(scope);
         let check::Typed { node, ty } = checker.value(&syntax)?;
-        Ok(Self { root: node, ty, reads: checker.reads, syntax })
+        Ok(Self { root: node, ty, reads: checker.reads, recalls: checker.recalls, syntax })
     }
 }

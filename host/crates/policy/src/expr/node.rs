@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::arithmetic::Arithmetic;
 use super::functions::Function;
+use crate::history::Question;
 use crate::value::{Pattern, Rounding, Text, Type, Value};
 
 #[derive(Debug)]
@@ -42,6 +43,8 @@ pub(super) enum Op {
     Matches(Box<Node>, Pattern),
     Call(Function, Vec<Node>),
     Loop(Box<Loop>),
+    Recall(Question, Type),
+    Grounded(Box<Node>),
 }
 
 #[derive(Debug)]

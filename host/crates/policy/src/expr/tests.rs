@@ -20,7 +20,7 @@ fn names() -> (Vec<(Text, Type)>, Vec<Slot>) {
 fn compile(source: &str) -> Result<Expr, Problem> {
     Expr::check(
         Syntax::parse(source)?,
-        Scope { slots: &names().0, consts: &Value::Null, item: None },
+        Scope { slots: &names().0, consts: &Value::Null, item: None, lists: &[] },
     )
 }
 

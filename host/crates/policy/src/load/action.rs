@@ -32,6 +32,9 @@ impl<'a> Loader<'a> {
             "review",
             "hold_if",
             "hold_for",
+            "confirm_if",
+            "summary",
+            "trusted",
             "effects",
             "free_on_failure",
             "result",
@@ -44,22 +47,30 @@ impl<'a> Loader<'a> {
         let budgets = names.budgets(&checks)?;
         let (once_per, shares_once) = node.read("once_per", |key| names.once_per(key))?.unzip();
         let hold_if = node.read("hold_if", |test| names.typed(test, None, &Type::Bool))?;
+        let confirm_if = node.read("confirm_if", |test| names.typed(test, None, &Type::Bool))?;
+        let summary = node.read("summary", |summary| names.template(summary, None))?;
         let (effects, calls) = names.effects()?;
-        let result = node.read("result", |result| names.late_expr(result, None))?;
+        let result = names.result()?;
+        let rules = names.into_rules(checks);
+        let trusted =
+            self.trusted(node, result.as_ref().map_or(&Type::Null, |result| &result.ty), &[])?;
         let mut action = Action {
             about: node.read("about", Node::owned)?,
-            rules: names.into_rules(checks),
+            rules,
             args,
             budgets,
             once_per,
             shares_once: shares_once.unwrap_or(false),
             hold_if,
+            confirm_if,
+            summary,
             hold_for: node.read("hold_for", Node::duration)?.unwrap_or(HOLD_FOR),
             review,
             effects,
             calls,
             frees_on_failure: false,
             result,
+            trusted,
         };
         action.frees_on_failure = self.frees_on_failure(node, &action)?;
         self.vet_spellings(node, &action)?;
@@ -101,7 +112,18 @@ impl Names<'_, '_> {
         Ok((self.expr(key, None)?, shared))
     }
 
+    fn result(&mut self) -> Result<Option<Expr>> {
+        self.after_history = Some("`result`");
+        self.owner.read("result", |result| self.late_expr(result, None))
+    }
+
+    pub(super) fn result_type(&mut self) -> Result<Type> {
+        self.effects()?;
+        Ok(self.result()?.map_or(Type::Null, |result| result.ty))
+    }
+
     fn effects(&mut self) -> Result<(Vec<Effect>, Vec<Call>)> {
+        self.after_history = Some("an effect");
         let (mut effects, mut calls) = (Vec::new(), Vec::new());
         for entry in self.owner.list("effects")? {
             let shared = self.used_in_place(entry, "effects")?;

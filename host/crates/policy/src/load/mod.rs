@@ -10,6 +10,7 @@ mod columns;
 mod diagnostic;
 mod document;
 mod format;
+mod history;
 mod include;
 mod model;
 mod names;
@@ -36,6 +37,7 @@ use self::document::Node;
 use self::format::Format;
 pub use self::shapes::Shapes;
 use super::{Policy, Report, Schema, Settings};
+use crate::history::{List, Uses};
 use crate::value::{
     Declared, Described, Draft, Record, SqlProblem, Text, Type, Value, sha256, to_json_text,
 };
@@ -92,6 +94,10 @@ struct Loader<'a> {
     consts: (Value, Type),
     /// The shared definitions that something has used, by table and name.
     used: HashSet<(&'static str, Text)>,
+    /// What all the expressions so far ask of the history.
+    history: Uses,
+    /// The type of `result` in each list of it that has been named.
+    results: BTreeMap<List, Type>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -132,8 +138,8 @@ impl Manifest {
         }
         let mut warnings = loader.unused().map_err(|error| vec![error])?;
         warnings.append(&mut loader.warnings);
-        let Loader { caller, consts: (consts, _), reports, .. } = loader;
-        let sealed = seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
+        let Loader { caller, consts: (consts, _), reports, history, .. } = loader;
+        seals::verify(&self.root, &reports, &actions).map_err(|error| vec![error])?;
         let mut files = self.texts.clone();
         files.insert(Shapes::FILE.to_owned(), to_json_text(&shapes));
         let record = to_json_text(&files);
@@ -142,7 +148,7 @@ impl Manifest {
             queries,
             reports,
             actions,
-            sealed,
+            history,
             warnings,
             ..self.policy(caller, consts)
         })
@@ -168,7 +174,7 @@ impl Manifest {
             queries: IndexMap::new(),
             reports: IndexMap::new(),
             actions: IndexMap::new(),
-            sealed: Default::default(),
+            history: Uses::default(),
             warnings: Vec::new(),
         }
     }
@@ -195,6 +201,8 @@ impl<'a> Loader<'a> {
             consts,
             reports: IndexMap::new(),
             used: HashSet::new(),
+            history: Uses::default(),
+            results: BTreeMap::new(),
             warnings: Vec::new(),
         })
     }

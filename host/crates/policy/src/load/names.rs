@@ -7,7 +7,7 @@ use super::document::{Item, Node};
 use super::{Loader, Result};
 use crate::clock::ClockUse;
 use crate::env::built_in_types;
-use crate::expr::{Expr, Piece, Problem, Scope, Syntax, split_template};
+use crate::expr::{Expr, Piece, Problem, Scope, Syntax, lists_named, split_template};
 use crate::value::{Text, Type, Value, suggest};
 use crate::{Check, Fact, Part, Repeat, Rules, Schema, Template};
 
@@ -23,6 +23,9 @@ pub(super) struct Names<'l, 'a> {
     loading: Vec<Text>,
     /// The slots that hold what effects returned.
     pub effect_slots: Vec<usize>,
+    reads_history: bool,
+    /// What is being loaded, if it is evaluated when the history is no longer at hand.
+    pub after_history: Option<&'static str>,
 }
 
 impl<'l, 'a> Names<'l, 'a> {
@@ -36,6 +39,8 @@ impl<'l, 'a> Names<'l, 'a> {
             facts: Vec::new(),
             loading: Vec::new(),
             effect_slots: Vec::new(),
+            reads_history: false,
+            after_history: None,
         }
     }
 
@@ -50,7 +55,13 @@ impl<'l, 'a> Names<'l, 'a> {
     }
 
     pub fn into_rules(self, checks: Vec<Check>) -> Rules {
-        Rules { clock: ClockUse::of(&self.facts), slots: self.slots, facts: self.facts, checks }
+        Rules {
+            clock: ClockUse::of(&self.facts),
+            slots: self.slots,
+            facts: self.facts,
+            checks,
+            reads_history: self.reads_history,
+        }
     }
 
     /// Takes a name out of scope. Its slot stays, under a name that no expression can write.
@@ -122,15 +133,36 @@ impl<'l, 'a> Names<'l, 'a> {
                 ));
             }
         }
-        let expr =
-            Expr::check(syntax, Scope { slots: &self.slots, consts: &self.loader.consts.0, item })
-                .map_err(located)?;
+        let mut lists = Vec::new();
+        let is_hidden = self.slots.iter().any(|(name, _)| &**name == "history");
+        let is_named = syntax.free_names().iter().any(|(name, _)| &***name == "history");
+        for (list, span) in lists_named(&syntax).into_iter().filter(|_| is_named && !is_hidden) {
+            let unknown = |help| {
+                located(Problem::new(span, format!("there is no `history.{list}`")).help(help))
+            };
+            let ty = self.loader.list_type(&list)?.map_err(unknown)?;
+            lists.push((list, ty));
+        }
+        let scope =
+            Scope { slots: &self.slots, consts: &self.loader.consts.0, item, lists: &lists };
+        let expr = Expr::check(syntax, scope).map_err(located)?;
+        if let Some(what) =
+            self.after_history.filter(|_| expr.recalls.any() && self.loading.is_empty())
+        {
+            let help = "give the value a name under `facts`, and use that".to_owned();
+            return Err(node
+                .error(format!("{what} cannot read `history` or `grounded` itself"))
+                .help(help));
+        }
+        self.reads_history |= expr.recalls.any();
+        self.loader.history.add(&expr.recalls);
         if self.loading.is_empty() { Ok(expr) } else { self.early(node, expr) }
     }
 
     /// The checker cannot suggest a fact that has not been loaded yet.
     fn misspelt_fact(&self, name: &Text) -> Option<String> {
-        if matches!(&**name, "item" | "index") || self.slots.iter().any(|(known, _)| known == name)
+        if matches!(&**name, "item" | "index" | "history")
+            || self.slots.iter().any(|(known, _)| known == name)
         {
             return None;
         }

@@ -25,6 +25,10 @@ impl<'a> Loader<'a> {
                 .error("a report cannot have a fact called `passed`: that is its own verdict"));
         }
         let rules = names.into_rules(checks);
+        if rules.reads_history {
+            let why = "a report cannot rest on `history` or `grounded`, which the agent can change";
+            return Err(node.key_span.error(why));
+        }
         Ok(Arc::new(Report { about: node.read("about", Node::owned)?, args, rules }))
     }
 }

@@ -124,7 +124,12 @@ impl<'a> Names<'_, 'a> {
             &node.key_span,
             if item.is_some() { Type::list(ty) } else { ty },
         )?;
-        Ok(Fact { name, slot, repeat, source })
+        let fact = Fact { name, slot, repeat, source };
+        if !matches!(fact.source, Source::Value(_)) {
+            // It is fetched before the history is read.
+            self.without_history(node, "a fact that is fetched", fact.exprs())?;
+        }
+        Ok(fact)
     }
 
     pub(super) fn select(&mut self, node: &Node, item: Option<&Type>) -> Result<(Select, Type)> {
@@ -151,13 +156,17 @@ impl<'a> Names<'_, 'a> {
     fn check(&mut self, node: &Node, id: Option<&Node>) -> Result<Check> {
         let (repeat, item) = self.repeat(node.only(CHECK_KEYS)?)?;
         let id: Text = id.map_or_else(|| node.name(), |id| identifier(id.string()?, &id.span))?;
-        Ok(Check {
+        let check = Check {
             id,
             repeat,
             require: self.typed(node.need("require")?, item.as_ref(), &Type::Bool)?,
             reason: node.read("reason", |reason| self.template(reason, item.as_ref()))?,
             rule: node.read("rule", Node::owned)?,
             sealed: node.flag("sealed")?,
-        })
+        };
+        if check.sealed {
+            self.without_history(node, "a sealed check", check.exprs())?;
+        }
+        Ok(check)
     }
 }

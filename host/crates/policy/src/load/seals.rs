@@ -1,6 +1,5 @@
 //! Seals: showing that no action can write what a report, or a sealed check, reads.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -10,17 +9,16 @@ use super::document::Node;
 use crate::value::{Footprint, Text, Touch};
 use crate::{Action, Fact, Report};
 
-/// The sealed tables. Every action counts, on the agent's menu or not.
+/// Every action counts, on the agent's menu or not.
 pub(super) fn verify(
     root: &Node,
     reports: &IndexMap<Text, Arc<Report>>,
     actions: &IndexMap<Text, Action>,
-) -> Result<BTreeSet<String>> {
-    let mut sealed = BTreeSet::new();
+) -> Result<()> {
     for (name, report) in reports {
         let facts = report.rules.facts.iter().collect();
         Seal { what: format!("report `{name}`"), at: root.need("reports")?.need(name)?, facts }
-            .verify(root, actions, &mut sealed)?;
+            .verify(root, actions)?;
     }
     for (name, action) in actions {
         for check in action.rules.checks.iter().filter(|check| check.sealed) {
@@ -28,14 +26,10 @@ pub(super) fn verify(
                 format!("check `{}` of `{name}`", check.id),
                 action.rules.facts_behind(check.exprs()),
             );
-            Seal { what, at: root.need("actions")?.need(name)?, facts }.verify(
-                root,
-                actions,
-                &mut sealed,
-            )?;
+            Seal { what, at: root.need("actions")?.need(name)?, facts }.verify(root, actions)?;
         }
     }
-    Ok(sealed)
+    Ok(())
 }
 
 struct Seal<'a> {
@@ -45,12 +39,7 @@ struct Seal<'a> {
 }
 
 impl Seal<'_> {
-    fn verify(
-        &self,
-        root: &Node,
-        actions: &IndexMap<Text, Action>,
-        sealed: &mut BTreeSet<String>,
-    ) -> Result<()> {
+    fn verify(&self, root: &Node, actions: &IndexMap<Text, Action>) -> Result<()> {
         let what = &self.what;
         let step =
             |touch: &Touch| touch.via.as_ref().map(|via| format!("{via} → ")).unwrap_or_default();
@@ -84,7 +73,6 @@ impl Seal<'_> {
                 )));
             }
             for (table, read) in &sql.footprint.reads {
-                sealed.insert(table.clone());
                 for (name, action) in actions {
                     let mut writes = action.statements().filter_map(|(at, effect)| {
                         let writes = &effect.sql.footprint.writes;

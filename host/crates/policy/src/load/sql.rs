@@ -9,7 +9,7 @@ use super::names::Names;
 use super::{Diagnostic, Result, columns, written};
 use crate::expr::{Form, Piece, Problem, Syntax, split_template};
 use crate::sql::{self, Dialect, Token, Tokens, caller_filter};
-use crate::value::{Draft, Purpose, SqlProblem, Statement, Type};
+use crate::value::{Draft, Purpose, SqlProblem, Statement, Text, Type};
 use crate::{Param, Sql};
 
 impl Names<'_, '_> {
@@ -82,6 +82,15 @@ impl Names<'_, '_> {
             Form::Field(of, field) if of.to_string() == "caller" => Some(format!("caller.{field}")),
             _ => None,
         };
+        let is_the_agents =
+            |index: usize| params.get(index).is_none_or(|param| self.follows_args(&param.expr));
+        let echoes = match (0..params.len()).any(is_the_agents) {
+            true => tree.as_ref().and_then(|tree| sql::echoes::of(tree, &is_the_agents)),
+            false => Some(Vec::new()),
+        };
+        let is_echoed =
+            |name: &&Text| echoes.as_ref().is_none_or(|names| names.contains(&name.to_lowercase()));
+        let echoed = fields.iter().map(|(name, _)| name).filter(is_echoed).cloned().collect();
         let caller_filter = tree.and_then(|tree| caller_filter::of(&tree, &caller_field));
 
         let mut settings = Vec::new();
@@ -103,7 +112,7 @@ impl Names<'_, '_> {
             basis: Arc::new(described.basis),
         };
         let (footprint, locked) = (described.footprint, described.locked);
-        Ok((Sql { statement, params, footprint, canonical, caller_filter, locked }, row))
+        Ok((Sql { statement, params, footprint, canonical, caller_filter, locked, echoed }, row))
     }
 
     /// One of `[database.settings]`. The agent must have no say in it.

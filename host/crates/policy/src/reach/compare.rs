@@ -49,7 +49,9 @@ fn kind(path: &[&str]) -> Kind {
         ["model", "calls" | "tokens"] => Kind::Ceiling,
         ["reviewers" | "model" | "services", ..] => Kind::Exact,
         ["caller", rest @ ..] | [_, _, "args", rest @ ..] => declaration(rest),
-        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells" | "gets"] => Kind::Set,
+        ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells" | "gets" | "trusted"] => {
+            Kind::Set
+        }
         ["limits", _] => Kind::Ceiling,
         [_, _, "facts", _] => Kind::Definition,
         [_, _, "effects"] => Kind::Sequence,
@@ -59,9 +61,8 @@ fn kind(path: &[&str]) -> Kind {
         [_, _, "at_most"] => Kind::Summary,
         [_, _, "facts" | "checks" | "sealed" | "budgets" | "review"] => Kind::Group,
         [_, _, "budgets", _, "max"] => Kind::Ceiling,
-        [_, _, "checks" | "sealed" | "budgets" | "review", ..] | [_, _, "hold_if" | "once_per"] => {
-            Kind::Guard
-        }
+        [_, _, "checks" | "sealed" | "budgets" | "review", ..]
+        | [_, _, "hold_if" | "confirm_if" | "once_per"] => Kind::Guard,
         _ => Kind::Exact,
     }
 }

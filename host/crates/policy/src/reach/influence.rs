@@ -14,7 +14,7 @@ pub(super) struct Influence {
     pub table: String,
     /// The action whose check it is.
     pub action: String,
-    /// The id of a check or a budget, `hold_if`, `once_per`, or `report NAME` for the args and the
+    /// The id of a check or a budget, `hold_if`, `confirm_if`, `once_per`, or `report NAME` for the args and the
     /// `when` of a report.
     pub check: String,
     /// The columns that the writer sets and that the check's expressions name or its facts choose
@@ -78,7 +78,12 @@ fn deciders(action: &Action) -> impl Iterator<Item = (String, Vec<&Expr>)> {
             [&budget.per, &budget.sum, &budget.when].into_iter().flatten().collect(),
         )
     });
-    let keys = [("once_per", &action.once_per), ("hold_if", &action.hold_if)].into_iter();
+    let keys = [
+        ("once_per", &action.once_per),
+        ("hold_if", &action.hold_if),
+        ("confirm_if", &action.confirm_if),
+    ]
+    .into_iter();
     let keys = keys.filter_map(|(key, expr)| Some((key.to_owned(), vec![expr.as_ref()?])));
     reports.chain(checks).chain(budgets).chain(keys)
 }

@@ -5,8 +5,8 @@ use toml::{Table, Value as Toml};
 use super::{Reach, exits, tables_read};
 use crate::value::{Place, Service, Setting, Stored, Value, to_json_text};
 use crate::{
-    Action, Asks, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Request, Rules,
-    Schema, Select, Source, Sql, keys,
+    Action, Api, Asks, Budget, Call, Effect, Expr, Kind, ModelSource, Policy, Repeat, Request,
+    Rules, Schema, Select, Source, Sql, keys,
 };
 
 pub(super) const FORMAT: i64 = 1;
@@ -111,6 +111,7 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
                 asks,
                 ("reads", set(query.statements().flat_map(tables_read))),
                 ("columns", set(super::columns(query))),
+                ("trusted", set(query.trusted.names())),
                 ("args", fields(&query.args)),
                 ("tells", set(quoted(&query.rules).map(|expr| &expr.syntax))),
                 ("gets", gets(&query.rules)),
@@ -218,6 +219,12 @@ fn model(policy: &Policy) -> Toml {
     };
     entries.extend([
         ("name", text(Some(&model.name))),
+        (
+            "api",
+            text(
+                (model.api != Api::Completions).then(|| format!("{:?}", model.api).to_lowercase()),
+            ),
+        ),
         ("params", constant(&model.params)),
         ("used_by", set(users)),
         ("calls", number(Some(model.calls))),
@@ -288,6 +295,9 @@ fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
         ("gets", gets(&action.rules)),
         ("once_per", text(once_per)),
         ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
+        ("confirm_if", text(action.confirm_if.as_ref().map(|test| &test.syntax))),
+        ("summary", text(action.summary.as_ref())),
+        ("trusted", set(action.trusted.names())),
         ("review", table_of(action.review.iter().map(|name| (name, true.into())))),
         ("args", fields(&action.args)),
         (

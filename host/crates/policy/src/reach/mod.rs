@@ -8,6 +8,7 @@ mod influence;
 mod lock;
 mod mermaid;
 mod row_locks;
+mod steering;
 mod text;
 mod worst_case;
 
@@ -20,6 +21,7 @@ pub use self::component::{Component, Import, ImportClass};
 use self::exits::Exit;
 use self::influence::Influence;
 pub use self::row_locks::RowLocks;
+use self::steering::{Steering, TrustedWrite};
 use self::worst_case::WorstCase;
 use crate::value::{Footprint, Type};
 use crate::{Action, Asks, Expr, Fact, Policy, Query, Rules, Sql, Window};
@@ -45,6 +47,8 @@ struct Grants {
     reports: Vec<ReportReach>,
     actions: Vec<ActionReach>,
     influence: Vec<Influence>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trusted_writes: Vec<TrustedWrite>,
     /// Where data can go, other than to the caller and the ledger.
     exits: Vec<Exit>,
 }
@@ -58,6 +62,8 @@ struct QueryReach {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     checks: Vec<String>,
     columns: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trusted: Vec<String>,
     scope: Scope,
     #[serde(skip_serializing_if = "Option::is_none")]
     filter: Option<String>,
@@ -97,6 +103,10 @@ struct ActionReach {
     shared: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold_if: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confirm_if: Option<String>,
+    #[serde(flatten)]
+    steering: Steering,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     reviewers: Vec<String>,
     worst_case: WorstCase,
@@ -194,6 +204,7 @@ impl Grants {
                 .map(|(name, action)| ActionReach::new(name, action, policy))
                 .collect(),
             influence: influence::all(policy),
+            trusted_writes: steering::trusted_writes(policy),
             exits: exits::all(policy),
         }
     }
@@ -236,6 +247,7 @@ impl QueryReach {
             service: query.remote().map(|remote| remote.request.service.to_string()),
             checks: check_ids(&query.rules),
             columns: columns(query),
+            trusted: query.trusted.names(),
             scope,
             filter,
         }
@@ -269,6 +281,8 @@ impl ActionReach {
             services: action.calls.iter().map(|call| call.request.service.to_string()).collect(),
             once_per: action.once_per.as_ref().map(|key| key.syntax.to_string()),
             hold_if: action.hold_if.as_ref().map(|test| test.syntax.to_string()),
+            confirm_if: action.confirm_if.as_ref().map(|test| test.syntax.to_string()),
+            steering: Steering::new(action, policy),
             reviewers: action.review.iter().map(ToString::to_string).collect(),
             worst_case: WorstCase::new(action, policy),
         }

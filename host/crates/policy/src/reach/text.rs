@@ -5,6 +5,7 @@ use std::fmt::{self, Formatter};
 
 use super::exits::Exit;
 use super::influence::Influence;
+use super::steering::{Steering, TrustedWrite};
 use super::worst_case::{Bound, PROPOSALS, PerWindow, WorstCase};
 use super::{Component, Grants, Reach, Scope};
 
@@ -18,6 +19,12 @@ impl fmt::Display for Reach {
         reads(f, grants)?;
         actions(f, grants)?;
         influence(f, &grants.influence)?;
+        if !grants.trusted_writes.is_empty() {
+            writeln!(f, "\nTrusted fields that a proposal may write")?;
+        }
+        for TrustedWrite { writer, query, fields, through } in &grants.trusted_writes {
+            writeln!(f, "  {} of query {query}: by {writer}, through {through}", list(fields))?;
+        }
         writeln!(f, "\nData can leave")?;
         writeln!(
             f,
@@ -105,6 +112,9 @@ fn reads(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
             field(f, "    checks    ", &query.checks)?;
         }
         field(f, "    columns   ", &query.columns)?;
+        if !query.trusted.is_empty() {
+            field(f, "    trusted   ", &query.trusted)?;
+        }
     }
     for report in &grants.reports {
         writeln!(f, "  report {}: {}", report.name, scope(report.scope, None))?;
@@ -139,6 +149,13 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
             field(f, "    reviewers ", &action.reviewers)?;
         }
         action.hold_if.iter().try_for_each(|test| writeln!(f, "    held if   {test}"))?;
+        action.confirm_if.iter().try_for_each(|test| writeln!(f, "    asks if   {test}"))?;
+        let Steering { steerable, grounded } = &action.steering;
+        let can = if *steerable { "CAN" } else { "cannot" };
+        writeln!(f, "    steering  untrusted text {can} steer it with no person asked")?;
+        if !grounded.is_empty() {
+            field(f, "    grounded  ", grounded)?;
+        }
         field(f, "    writes    ", writes.chain(services))?;
         for (number, line) in action.worst_case.lines().iter().enumerate() {
             writeln!(f, "    {:<10}{line}", if number == 0 { "at most" } else { "" })?;

@@ -1,6 +1,7 @@
 //! Reading SQL, with `sqlparser`. The database judges a statement first, and has the last word.
 
 pub(crate) mod caller_filter;
+pub(crate) mod echoes;
 pub(crate) mod targets;
 
 use std::ops::Range;

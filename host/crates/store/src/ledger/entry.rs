@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use proviso_policy::Proposal;
+use proviso_policy::history::Notes;
 
 use super::Event;
 
@@ -15,11 +16,13 @@ pub struct Entry {
     pub data: Option<String>,
     /// The hash of the proposal's row among the holds or in the outbox, as this leaves it.
     pub(super) state: Option<String>,
+    /// For rules on history. They are kept beside the ledger.
+    pub(super) notes: Option<Notes>,
 }
 
 impl Entry {
     pub fn new(event: Event) -> Self {
-        Self { event, subject: None, data: None, state: None }
+        Self { event, subject: None, data: None, state: None, notes: None }
     }
 
     /// How a proposal stands.
@@ -34,6 +37,10 @@ impl Entry {
 
     pub fn with(self, data: impl Into<Option<String>>) -> Self {
         Self { data: data.into(), ..self }
+    }
+
+    pub fn noting(self, notes: Option<Notes>) -> Self {
+        Self { notes, ..self }
     }
 
     pub fn with_state(self, digest: impl Into<Option<String>>) -> Self {

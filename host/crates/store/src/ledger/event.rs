@@ -61,7 +61,11 @@ events! {
 impl Event {
     /// Whether its data is the text of the policy that is in force from here on.
     pub fn brings_policy(&self) -> bool {
-        matches!(self, Self::Start(_) | Self::Decision(Decided { decision: Ruling::Approved, .. }))
+        matches!(
+            self,
+            Self::Start(_)
+                | Self::Decision(Decided { decision: Ruling::Approved | Ruling::Confirmed, .. })
+        )
     }
 }
 
@@ -155,6 +159,9 @@ pub struct Decided {
 pub enum Ruling {
     Approved,
     Denied,
+    /// By the caller, as is `Declined`.
+    Confirmed,
+    Declined,
     Expired,
     #[serde(rename = "resolved as applied")]
     ResolvedAsApplied,

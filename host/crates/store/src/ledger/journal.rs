@@ -7,6 +7,7 @@ use proviso_policy::{Lookup, Rows};
 
 use super::chain::{self, Prepared};
 use super::{Entry, Head};
+use crate::history::Past;
 use crate::keys::Key;
 use crate::lanes::RunsInHand;
 use crate::{Job, Rest, Result, StoreError, Transaction, Writer, plain};
@@ -28,6 +29,8 @@ pub struct Journal {
     pub observer: Option<Observer>,
     /// With a key, each commit first makes sure that the run still has its lease.
     pub key: Option<Key>,
+    /// None if the policy does not read the history.
+    pub past: Option<Past>,
 }
 
 impl Journal {
@@ -44,6 +47,7 @@ impl Journal {
             doubt: None,
             observer: None,
             key: None,
+            past: None,
         }
     }
 
@@ -58,6 +62,9 @@ impl Journal {
 
     pub fn push(&mut self, entry: &Entry) {
         self.observe(entry);
+        if let Some((past, notes)) = self.past.as_mut().zip(entry.notes.as_ref()) {
+            past.note(notes);
+        }
         if let Some(writer) = &self.writer {
             let prepared = Prepared::new(entry, writer.tenant());
             self.bytes += prepared.bytes;
@@ -87,16 +94,16 @@ impl Journal {
         let writer =
             writer.ok_or_else(|| StoreError::Unavailable("a dry run cannot write".into()))?;
         let (run, waiting) = (self.run.clone(), self.waiting.clone());
-        let committed = writer
-            .run(Recorded { job, run, waiting, guess: self.head.clone(), key: self.key.clone() })
-            .await;
-        let (output, entries, head) = committed.inspect_err(|error| {
+        let (guess, key, past) = (self.head.clone(), self.key.clone(), self.past.clone());
+        let committed = writer.run(Recorded { job, run, waiting, guess, key, past }).await;
+        let Committed { output, entries, head, commits } = committed.inspect_err(|error| {
             self.doubt = matches!(error, StoreError::InDoubt(_)).then(|| error.clone());
         })?;
         if head.is_some() {
             writer.tenant().vocabulary.committed();
             self.head = head;
         }
+        self.past.iter_mut().for_each(|past| past.committed(commits));
         (self.waiting, self.bytes) = (Vec::new(), 0);
         entries.iter().for_each(|entry| self.observe(entry));
         Ok(output)
@@ -116,11 +123,20 @@ struct Recorded<J> {
     waiting: Vec<Arc<Prepared>>,
     guess: Option<Head>,
     key: Option<Key>,
+    past: Option<Past>,
+}
+
+struct Committed<T> {
+    output: T,
+    entries: Vec<Entry>,
+    /// None if nothing was appended.
+    head: Option<Head>,
+    /// Of its history, if it has one.
+    commits: i64,
 }
 
 impl<T: Send + 'static, J: Job<Output = (T, Vec<Entry>)>> Job for Recorded<J> {
-    /// With the new head, if anything was appended.
-    type Output = (T, Vec<Entry>, Option<Head>);
+    type Output = Committed<T>;
 
     fn lookups(&self, rows: &Rows) -> Vec<Lookup<'_>> {
         self.job.lookups(rows)
@@ -132,18 +148,23 @@ impl<T: Send + 'static, J: Job<Output = (T, Vec<Entry>)>> Job for Recorded<J> {
         rows: &Rows,
     ) -> Result<Rest<'a, Self::Output>> {
         self.key.iter().try_for_each(|key| key.renew(tx))?;
+        let commits = self.past.as_ref().map_or(Ok(0), |past| past.lock(tx))?;
         let rest = self.job.begin(tx, rows)?;
         Ok(Box::new(move |tx| {
             let (output, entries) = rest(tx)?;
+            if let Some(past) = &self.past {
+                past.write(tx, &self.run, commits, entries.iter().flat_map(|entry| &entry.notes))?;
+            }
             let own = Vec::from_iter(entries.iter().map(|entry| Prepared::new(entry, tx.tenant)));
             let all = Vec::from_iter(self.waiting.iter().map(Arc::as_ref).chain(&own));
             if all.is_empty() {
-                return Ok((output, entries, None));
+                return Ok(Committed { output, entries, head: None, commits });
             }
             // A wrong guess is a conflict, after which the job is run again.
             let guess = self.guess.clone().filter(|_| !tx.connection.turn().manner.is_retry);
             let head = guess.map_or_else(|| chain::head(tx, &self.run), Ok)?;
-            Ok((output, entries, Some(chain::append_after(tx, &self.run, head, &all)?)))
+            let head = Some(chain::append_after(tx, &self.run, head, &all)?);
+            Ok(Committed { output, entries, head, commits })
         }))
     }
 }

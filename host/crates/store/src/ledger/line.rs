@@ -29,6 +29,7 @@ impl Line {
             subject: self.subject.clone(),
             data: self.data.clone(),
             state: self.state.clone(),
+            notes: None,
         })
     }
 

@@ -27,7 +27,7 @@ pub fn record(text: &str) {
     let entries = Vec::from_iter(proposals.into_iter().chain(others.map(Entry::new)));
 
     let mut row = String::new();
-    for Entry { event, subject, data, state } in entries.clone() {
+    for Entry { event, subject, data, state, .. } in entries.clone() {
         let (kind, body) = event.write();
         Line { at: String::new(), kind: kind.into(), subject, body, data, state }.write(&mut row);
     }

@@ -4,7 +4,7 @@ use proviso_policy::Outcome;
 
 use super::{Entry, Event, Removed, RunRecord, append, blobs, chain, index};
 use crate::connection::Arg;
-use crate::{Result, Transaction};
+use crate::{Result, Transaction, history};
 
 /// False if there is no such run, or if it has not ended or has a proposal that still waits.
 /// What stops a repeat stays: its shares of budgets, its keys, and how each proposal ended.
@@ -24,6 +24,7 @@ pub fn remove_run(tx: &mut Transaction<'_>, run: &str, by: &str) -> Result<bool>
     }
     tx.own("DELETE FROM proviso_sessions WHERE run = ?1", &[Arg::Text(run)])?;
     tx.own("DELETE FROM proviso_ledger WHERE run = ?1", &[Arg::Text(run)])?;
+    history::forget(tx, started.session.as_deref().unwrap_or(run), run)?;
     blobs::forget(tx, run)?;
     let removed = Removed { head: chain::head(tx, run)?.hash, by: by.to_owned() };
     append(tx, run, &[Entry::new(Event::Removed(removed))]).map(|()| true)

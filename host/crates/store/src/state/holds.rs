@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use proviso_policy::value::{Value, document, to_json_text};
-use proviso_policy::{Proposal, Reservation};
+use proviso_policy::{Consent, Party, Proposal, Reservation};
 use serde::{Deserialize, Serialize};
 
 use super::{proposals, reservations};
@@ -33,6 +33,16 @@ pub struct Hold {
     /// The statements and requests that approval would make.
     #[serde(deserialize_with = "document::list")]
     pub effects: Vec<serde_json::Value>,
+    /// Who has still to say yes, in any order.
+    #[serde(default = "an_approver")]
+    pub needs: Vec<Party>,
+    /// Who has said yes so far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub consents: Vec<Consent>,
+}
+
+fn an_approver() -> Vec<Party> {
+    vec![Party::Approver]
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,23 +74,32 @@ pub struct New<'a> {
     pub started_by: Option<&'a str>,
     pub now: Timestamp,
     pub lasts: Duration,
+    pub needs: Vec<Party>,
+    /// The hold that it had, with the yes that was not enough. It keeps that one's times.
+    pub earlier: Option<&'a Hold>,
     pub preview: Vec<serde_json::Value>,
     pub reservation: Reservation,
 }
 
 /// Takes its reservation too. Gives the hash of its row, for the ledger.
 pub fn place(tx: &mut Transaction<'_>, new: New<'_>) -> Result<String> {
-    let New { proposal, caller, started_by, now, lasts, preview, reservation } = new;
+    let New { proposal, caller, started_by, now, lasts, needs, earlier, preview, reservation } =
+        new;
     reservations::take(tx, &reservation, &proposal.id, caller, now, false)?;
-    let expires = now.checked_add(lasts).unwrap_or(Timestamp::MAX);
-    let hold = Hold {
-        proposal: proposal.clone(),
-        caller: caller.to_json(),
-        started_by: started_by.map(str::to_owned),
-        held_at: now.to_string(),
-        expires: expires.to_string(),
-        effects: preview,
+    let hold = match earlier {
+        Some(earlier) => Hold { proposal: proposal.clone(), needs, ..earlier.clone() },
+        None => Hold {
+            proposal: proposal.clone(),
+            caller: caller.to_json(),
+            started_by: started_by.map(str::to_owned),
+            held_at: now.to_string(),
+            expires: now.checked_add(lasts).unwrap_or(Timestamp::MAX).to_string(),
+            effects: preview,
+            needs,
+            consents: Vec::new(),
+        },
     };
+    let expires: Timestamp = hold.expires.parse().map_err(damaged)?;
     let (agent, expires, body) =
         (&tx.tenant.agent, expires.as_microsecond(), to_json_text(&Stored { hold, reservation }));
     let insert = "INSERT INTO proviso_holds (id, agent, expires, body) VALUES (?1, ?2, ?3, ?4)";
@@ -91,23 +110,34 @@ pub fn place(tx: &mut Transaction<'_>, new: New<'_>) -> Result<String> {
     Ok(digest(&proposal.id, agent, expires, &body))
 }
 
-/// Ends a hold in order to apply it, and gives back what it had reserved. False if it has ended
-/// already. It has to be the hold that was `seen`, and the one that the ledger recorded.
+/// Ends a hold in order to apply it, and gives back what it had reserved. None if it has ended
+/// already. It has to be the one that the ledger recorded, and but for who has said yes meanwhile,
+/// the one that was `seen`.
 pub fn take_approved(
     tx: &mut Transaction<'_>,
     id: &str,
     seen: &Hold,
     now: Timestamp,
-) -> Result<bool> {
-    let Some(row) = delete(tx, id, now.as_microsecond())? else { return Ok(false) };
+) -> Result<Option<Hold>> {
+    let Some(row) = delete(tx, id, now.as_microsecond())? else { return Ok(None) };
     proposals::vouch(&mut tx.read(), id, &digest_of(&row)?)?;
     let Stored { hold, reservation } = read(&row)?;
-    if to_json_text(&hold) != to_json_text(seen) {
+    let substance = |hold: &Hold| {
+        to_json_text(&(
+            &hold.proposal.id,
+            &hold.proposal.action,
+            &hold.proposal.args,
+            &hold.caller,
+            &hold.started_by,
+            &hold.effects,
+        ))
+    };
+    if substance(&hold) != substance(seen) {
         return Err(damaged(format_args!(
             "the hold {id} was read as other than the ledger recorded it"
         )));
     }
-    reservations::release(tx, &reservation, id).map(|()| true)
+    reservations::release(tx, &reservation, id).map(|()| Some(hold))
 }
 
 /// Ends a hold that lasts beyond `after`, and gives back what it had reserved. Gives its proposal

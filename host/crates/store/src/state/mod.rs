@@ -1,6 +1,7 @@
 //! Working state: what a decision reads and changes, besides the user's own records.
 
 mod budgets;
+pub mod history;
 pub mod holds;
 pub mod keys;
 pub mod outbox;

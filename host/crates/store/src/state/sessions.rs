@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use proviso_policy::value::{Value, sha256, to_json_text};
-use proviso_policy::{First, Outcome, Proposal, Stage};
+use proviso_policy::{First, Outcome, Party, Proposal, Stage};
 use serde::{Deserialize, Serialize};
 
 use crate::connection::Arg;
@@ -38,6 +38,8 @@ struct Proposed<'a> {
     args: &'a serde_json::Value,
     outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
+    awaits: Option<Party>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     stage: Option<Stage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
@@ -58,6 +60,7 @@ impl<'a> Turn<'a> {
             action: &proposal.action,
             args: &proposal.args,
             outcome: proposal.outcome,
+            awaits: proposal.awaits,
             stage: proposal.stage,
             reason: proposal.reason.as_deref(),
             result: proposal.result.as_ref().filter(|result| !result.is_null()),
@@ -90,6 +93,8 @@ pub struct History {
     pub unsettled: BTreeMap<String, usize>,
     /// The turns that have settled since their rows were written, by run.
     pub newly_settled: Vec<(String, String)>,
+    /// The proposals of both kinds of turn. The agent may not have been told how they stand.
+    pub news: Vec<Proposal>,
     /// Each [`Turn`] as JSON, with commas between.
     turns: String,
 }
@@ -146,6 +151,7 @@ impl History {
             Some(text) => self.newly_settled.push((run.to_owned(), text)),
             None => _ = self.unsettled.insert(run.to_owned(), record.entries),
         }
+        self.news.extend(record.proposals.into_values());
         Ok(())
     }
 }
