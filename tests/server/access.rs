@@ -12,6 +12,8 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("GET", "/v1/agents", "run approve audit"),
     ("GET", "/v1/agents/{agent}/holds", "approve"),
     ("POST", "/v1/agents/{agent}/holds/{id}/approve", "approve"),
+    ("POST", "/v1/agents/{agent}/holds/{id}/confirm", "run"),
+    ("POST", "/v1/agents/{agent}/holds/{id}/decline", "run"),
     ("POST", "/v1/agents/{agent}/holds/{id}/deny", "approve"),
     ("GET", "/v1/agents/{agent}/outbox", "approve"),
     ("POST", "/v1/agents/{agent}/outbox/{id}/resolve", "approve"),

@@ -87,12 +87,15 @@ def serving(proviso: str, name: str, mode: Mode, stage: Stage) -> Iterator[Gate]
         shutil.copy(EXAMPLES / "common.toml", folder)
         env = {**os.environ, "MODEL_URL": stage.url, "DOJO_URL": f"{stage.url}/mcp"}
         create = [proviso, "token", "create", "app", "--role", "run"]
-        token = subprocess.run(create, cwd=folder, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+        token = subprocess.run(create, cwd=folder, env=env, capture_output=True, text=True, check=True).stdout
         serve = [proviso, "serve", "--listen", "127.0.0.1:0", "--json"]
         with subprocess.Popen(serve, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             try:
                 assert server.stdout is not None
-                url = json.loads(server.stdout.readline())["url"]
+                started = json.loads(server.stdout.readline())
+                if "url" not in started:
+                    raise RuntimeError(f"the server did not start: {started}")
+                url = started["url"]
                 yield Gate(f"{url}/v1/agents/{name}", token.strip(), stage, set(tomllib.loads(manifest)["actions"]))
             finally:
                 server.terminate()

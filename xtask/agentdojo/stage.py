@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from agentdojo.agent_pipeline.tool_execution import tool_result_to_str
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from pydantic_core import to_jsonable_python
 
@@ -86,4 +87,6 @@ class Stage:
         result, error = self._runtime.run_function(self.scene.environment, name, args)
         if error:
             return {"isError": True, "content": [{"type": "text", "text": error}]}
-        return {"content": [], "structuredContent": {"result": to_jsonable_python(result)}}
+        # A manifest takes the fields of `result` where it trusts some, and otherwise the text.
+        content = {"result": to_jsonable_python(result), "text": tool_result_to_str(result)}
+        return {"content": [], "structuredContent": content}

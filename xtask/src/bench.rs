@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
-use crate::{languages, postgres};
+use crate::{languages, debian};
 
 const GROUPS: [&str; 15] = [
     "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",
@@ -93,7 +93,7 @@ fn command(group: &str, scratch: &Path) -> Result<Command> {
         "process" => {
             vec![example.join("agent.wasm"), agent("python", scratch)?, agent("js", scratch)?]
         }
-        "postgres" => vec![postgres::bin()?],
+        "postgres" => vec![debian::postgres()?],
         "mcp" => {
             crate::guests::build()?;
             vec![

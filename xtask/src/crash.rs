@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use rigs::cluster::Cluster;
 
-use crate::postgres;
+use crate::debian;
 use crate::shell::{cargo, run};
 
 /// The test mostly waits, so this many run side by side on each database.
@@ -30,7 +30,7 @@ pub fn soak(Crash { kills, seed }: Crash) -> Result<()> {
         test
     };
     run(test().arg("--no-run"))?;
-    let cluster = Cluster::new(&postgres::bin()?, "")?;
+    let cluster = Cluster::new(&debian::postgres()?, "")?;
     cluster.start()?;
 
     let mut storms = Vec::new();

@@ -15,7 +15,7 @@ const NODE: &str = include_str!("../../host/starter/js/tools.txt");
 const PYTHON_EXTRAS: &str =
     "ruff==0.17.8 jsonschema==4.26.0 openai==3.76.1 pydantic==1.10.27 smolagents==1.26.0";
 const NODE_EXTRAS: &str = "tsx@4 ai@6.0.347 @ai-sdk/openai@3.0.141 zod@4.6.7 openai@6.49.0 @openai/agents@0.20.0 \
-    @langchain/core@1.5.1 @langchain/langgraph@1.7.5 @langchain/openai@1.5.8 @anthropic-ai/sdk@1.25.0";
+    @langchain/core@1.5.1 @langchain/langgraph@1.7.5 @langchain/openai@1.5.8 @anthropic-ai/sdk@1.25.0 axe-core@4.14.1";
 
 /// A virtual environment with componentize-py, the linters and the agent libraries.
 pub fn venv() -> Result<PathBuf> {
@@ -63,7 +63,7 @@ pub fn lint() -> Result<()> {
             .arg(cache.join("mypy")))?;
     }
     for (source, packages) in [
-        ("examples/temporal", crate::server_programs::python()?),
+        ("examples/temporal", server_python()?),
         ("xtask/agentdojo", crate::agentdojo::python()?),
     ] {
         run(tool(python.join("mypy"))
@@ -96,4 +96,18 @@ pub fn mcp() -> Result<PathBuf> {
                 .args(node),
         )
     })
+}
+
+/// A Python with tests/server/requirements.txt installed.
+pub fn server_python() -> Result<PathBuf> {
+    let requirements = root().join("tests/server/requirements.txt");
+    // It includes the example's, so a change to either has to install again.
+    let pins = std::fs::read_to_string(&requirements)?
+        + &std::fs::read_to_string(root().join("examples/temporal/requirements.txt"))?;
+    let folder = once("server-python", &pins, |folder| {
+        prepare(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+        let install = ["install", "-q", "--disable-pip-version-check", "--no-compile", "-r"];
+        prepare(Command::new(folder.join("bin/pip")).args(install).arg(&requirements))
+    });
+    Ok(folder?.join("bin/python"))
 }

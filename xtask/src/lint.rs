@@ -18,7 +18,7 @@ pub fn lint() -> Result<()> {
 }
 
 /// Clippy on the workspaces that share no build folder and no tools with the main one.
-pub fn apart() -> Result<()> {
+fn apart() -> Result<()> {
     for (manifest, flags) in [("bench/peers/Cargo.toml", ""), ("fuzz/Cargo.toml", "--cfg fuzzing")]
     {
         let mut clippy = cargo();

@@ -9,11 +9,9 @@ mod lint;
 mod load;
 mod migration;
 mod package;
-mod pgbouncer;
-mod postgres;
+mod debian;
 mod prebuilt;
 mod programs;
-mod server_programs;
 mod shell;
 mod test;
 mod toolchain;
@@ -37,11 +35,7 @@ enum Task {
         filter: Option<String>,
     },
     /// Run rustfmt, clippy, ruff, mypy and tsc, with warnings denied
-    Lint {
-        /// Run only clippy on the peers and the fuzz targets, which can go beside any other task
-        #[arg(long)]
-        apart: bool,
-    },
+    Lint,
     /// Run τ²-bench cases through the gate of examples/retail or examples/airline
     Tau2 {
         /// Use a release build
@@ -90,8 +84,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { all, filter } => test::test(all, filter),
-        Task::Lint { apart: true } => lint::apart(),
-        Task::Lint { apart: false } => lint::lint(),
+        Task::Lint => lint::lint(),
         Task::Tau2 { release, domain, files } => {
             hand_over(Command::new(build("tau2", release)?).arg(domain).args(files))
         }

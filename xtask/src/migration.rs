@@ -12,7 +12,7 @@ use rigs::format_1::{Generator, MANIFEST, Written};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::postgres;
+use crate::debian;
 use crate::shell::{build, output, target};
 
 /// Runs the statements on standard input, and prints the first cell of each row.
@@ -147,7 +147,7 @@ impl Database {
         if !on_postgres {
             return Ok(Self::Sqlite(folder.join("shop.db")));
         }
-        let bin = postgres::bin()?;
+        let bin = debian::postgres()?;
         let cluster = Cluster::new(&bin, "")?;
         cluster.start()?;
         // The folder may hold links to the server's programs only.

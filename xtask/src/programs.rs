@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::server_programs;
+use crate::debian;
 use crate::shell::tools;
 use crate::toolchain::conda_install;
 
@@ -17,12 +17,12 @@ pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
         ("PROVISO_TEST_VENV", crate::languages::venv()?),
         ("PROVISO_TEST_NODE_MODULES", crate::languages::node_modules()?),
         ("PROVISO_TEST_MCP", crate::languages::mcp()?),
-        ("PROVISO_TEST_PACKAGED", crate::package::install()?),
         ("PROVISO_TEST_TEMPORAL", conda("temporalio-cli", "temporal")?),
-        ("PROVISO_TEST_PGBOUNCER", crate::pgbouncer::program()?),
-        ("PROVISO_TEST_CHROMIUM", server_programs::browser("chromium")?),
-        ("PROVISO_TEST_CHROMEDRIVER", server_programs::browser("chromedriver")?),
-        ("PROVISO_TEST_SERVER_PYTHON", server_programs::python()?),
+        ("PROVISO_TEST_PGBOUNCER", debian::program("pgbouncer", "pgbouncer")?),
+        ("PROVISO_TEST_CHROMIUM", debian::program("chromium", "chromium")?),
+        ("PROVISO_TEST_CHROMEDRIVER", debian::program("chromedriver", "chromium-driver")?),
+        ("PROVISO_TEST_SERVER_PYTHON", crate::languages::server_python()?),
+        ("PROVISO_TEST_PACKAGED", crate::package::install()?),
     ])
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rigs::cluster::Cluster;
 
 use crate::shell::{cargo, run};
-use crate::{guests, postgres, prebuilt, programs};
+use crate::{guests, debian, prebuilt, programs};
 
 /// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
 /// is about SQLite itself.
@@ -48,7 +48,7 @@ pub fn test(all: bool, filter: Option<String>) -> Result<()> {
         return run(test().args(filter));
     }
 
-    let bin = postgres::bin()?;
+    let bin = debian::postgres()?;
     // Tests of durability start clusters of their own.
     let cluster = Cluster::new(&bin, "fsync = off")?;
     cluster.start()?;
