@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Forbidden,
     /// A service cannot be called. Nothing has changed, and a later try may work.
     Service,
+    /// An operator has paused the agent. Nothing has changed.
+    Paused,
     /// A bug in Proviso.
     Internal,
 }
@@ -70,14 +72,19 @@ impl From<Vec<Diagnostic>> for Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::new(ErrorKind::Database, error.to_string())
+        let kind = if matches!(error, StoreError::Paused(_)) {
+            ErrorKind::Paused
+        } else {
+            ErrorKind::Database
+        };
+        Self::new(kind, error.to_string())
     }
 }
 
 impl From<GateError> for Error {
     fn from(error: GateError) -> Self {
         let kind = match error {
-            GateError::Store(_) => ErrorKind::Database,
+            GateError::Store(error) => return error.into(),
             GateError::NotFound(_) => ErrorKind::NotFound,
             GateError::Conflict(_) => ErrorKind::Conflict,
             GateError::Forbidden(_) => ErrorKind::Forbidden,

@@ -22,6 +22,7 @@ mod cli;
 mod error;
 mod files;
 mod model;
+mod operate;
 mod project;
 mod run;
 #[cfg(feature = "server")]

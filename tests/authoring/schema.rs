@@ -15,6 +15,7 @@ const TABLES: &[(&str, &str)] = &[
     ("?", ""),
     ("agent.?", "/properties/agent"),
     ("limits.?", "/properties/limits"),
+    ("notify.?", "/properties/notify"),
     ("model.?", "/properties/model"),
     ("services.a.?", "/properties/services/additionalProperties"),
     ("reviewers.a.?", "/properties/reviewers/additionalProperties"),

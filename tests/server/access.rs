@@ -4,12 +4,14 @@ use regex::Regex;
 use serde_json::json;
 
 use super::{Desk, at, proposing, run_of, text};
+use crate::support::node::until;
 use crate::support::{Project, each, root};
 
 /// Each route, and the roles that may use it.
 const ROUTES: &[(&str, &str, &str)] = &[
-    ("GET", "/metrics", "audit"),
-    ("GET", "/v1/agents", "run approve audit"),
+    ("GET", "/metrics", "audit metrics"),
+    ("GET", "/v1/agents", "run approve audit operate"),
+    ("PUT", "/v1/agents/{agent}/component", "deploy"),
     ("GET", "/v1/agents/{agent}/holds", "approve"),
     ("POST", "/v1/agents/{agent}/holds/{id}/approve", "approve"),
     ("POST", "/v1/agents/{agent}/holds/{id}/confirm", "run"),
@@ -17,8 +19,11 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("POST", "/v1/agents/{agent}/holds/{id}/deny", "approve"),
     ("GET", "/v1/agents/{agent}/outbox", "approve"),
     ("POST", "/v1/agents/{agent}/outbox/{id}/resolve", "approve"),
+    ("POST", "/v1/agents/{agent}/pause", "operate"),
     ("POST", "/v1/agents/{agent}/proposals", "run"),
     ("GET", "/v1/agents/{agent}/reach", "audit"),
+    ("POST", "/v1/agents/{agent}/resume", "operate"),
+    ("POST", "/v1/agents/{agent}/rollback", "operate deploy"),
     ("GET", "/v1/agents/{agent}/runs", "audit"),
     ("POST", "/v1/agents/{agent}/runs", "run"),
     ("GET", "/v1/agents/{agent}/runs/{id}", "run audit"),
@@ -27,8 +32,16 @@ const ROUTES: &[(&str, &str, &str)] = &[
 
 #[test]
 fn every_route_needs_a_token_with_its_role_and_scope() {
+    const ROLES: [&str; 6] = ["run", "approve", "audit", "operate", "deploy", "metrics"];
     let desk = Desk::with_other();
-    let (stranger, forged) = (desk.other_token("run,approve,audit"), format!("proviso_{:064}", 0));
+    desk.project.edit("proviso.toml", "[agent]", "[agent]\ndeploy = true");
+    desk.node.signal(rustix::process::Signal::HUP);
+    until("both have reloaded", || {
+        (desk.node.log().matches("reloaded").count() == 2).then_some(())
+    });
+    let (stranger, forged) = (desk.other_token(&ROLES.join(",")), format!("proviso_{:064}", 0));
+    let (tokens, cookie) =
+        (ROLES.map(|role| (role, desk.project.token(role, role))), desk.sign_in(&desk.auditor));
     for (method, route, roles) in ROUTES {
         let call = || {
             desk.node
@@ -39,16 +52,13 @@ fn every_route_needs_a_token_with_its_role_and_scope() {
         bare.problem(401, "Authorization: Bearer");
         assert_eq!(bare.headers["www-authenticate"], "Bearer");
         call().bearer(&forged).send().problem(401, "not known");
-        call()
-            .header("cookie", &format!("proviso_token={}", desk.auditor))
-            .send()
-            .problem(401, "Bearer");
-        for (role, token) in
-            [("run", &desk.runner), ("approve", &desk.approver), ("audit", &desk.auditor)]
-        {
+        call().header("cookie", &cookie).send().problem(401, "Bearer");
+        for (role, token) in &tokens {
             let reply = call().bearer(token).send();
             match roles.contains(role) {
-                true => assert!(matches!(reply.status, 200 | 404 | 422), "{route}: {reply:?}"),
+                true => {
+                    assert!(matches!(reply.status, 200 | 404 | 409 | 422), "{route}: {reply:?}")
+                }
                 false => drop(reply.problem(403, "needs a token with the role")),
             }
         }
@@ -163,6 +173,25 @@ fn a_token_is_kept_as_a_hash_and_ends_on_every_node_when_revoked() {
     }
     desk.project.cli(&["token", "revoke", "app"]).exits(0);
     desk.node.get(&newer, "/v1/agents").problem(401, "revoked");
+}
+
+#[test]
+fn a_token_expires_and_its_console_session_with_it() {
+    let desk = Desk::new();
+    let token = desk
+        .project
+        .cli(&["token", "create", "temp", "--role", "audit", "--expires", "1h"])
+        .exits(0)
+        .out;
+    let (token, listed) = (token.trim(), desk.project.cli(&["token", "list", "--json"]).json());
+    let cookie = desk.sign_in(token);
+    desk.page("GET", &cookie, "agents/desk/runs").send().is(200);
+    desk.project.execute(&format!(
+        "UPDATE proviso_tokens SET body = replace(body, '{}', '2020-01-01T00:00:00Z')",
+        text(&listed["tokens"][3]["expires"])
+    ));
+    desk.node.get(token, "/v1/agents").problem(401, "expired");
+    desk.page("GET", &cookie, "agents/desk/runs").send().is(303);
 }
 
 #[test]

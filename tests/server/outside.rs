@@ -98,7 +98,7 @@ fn schemathesis_finds_no_server_error_and_no_answer_outside_the_document() {
     ]);
     Ran::of(fuzzer.args(["--suppress-health-check", "all", "--request-timeout", "120"]))
         .exits(0)
-        .says("Tested: 15");
+        .says("Tested: 21");
     assert_ne!(desk.fetch(&held)["outcome"], "held");
     assert!(desk.project.rows("SELECT count(*) FROM proviso_runs")[0][0].as_i64() > Some(20));
     desk.project.cli(&["verify"]).exits(0);

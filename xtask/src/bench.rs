@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::shell::{cargo, output, prepare, root, target};
 use crate::toolchain::{TARGET, wasm_rustc};
-use crate::{languages, debian};
+use crate::{debian, languages};
 
 const GROUPS: [&str; 15] = [
     "sandbox", "python", "js", "extism", "cedar", "durable", "postgres", "session", "http",

@@ -26,7 +26,10 @@ fn installed(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let servers = versions.map(|version| version.path().join("bin")).chain(["/usr/sbin".into()]);
-    std::env::split_paths(&path).chain(servers).map(|folder| folder.join(name)).find(|path| path.exists())
+    std::env::split_paths(&path)
+        .chain(servers)
+        .map(|folder| folder.join(name))
+        .find(|path| path.exists())
 }
 
 fn install(package: &str) -> Result<()> {

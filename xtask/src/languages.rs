@@ -62,10 +62,9 @@ pub fn lint() -> Result<()> {
             .args(["--strict", agent, "--exclude", "/test_", "--cache-dir"])
             .arg(cache.join("mypy")))?;
     }
-    for (source, packages) in [
-        ("examples/temporal", server_python()?),
-        ("xtask/agentdojo", crate::agentdojo::python()?),
-    ] {
+    for (source, packages) in
+        [("examples/temporal", server_python()?), ("xtask/agentdojo", crate::agentdojo::python()?)]
+    {
         run(tool(python.join("mypy"))
             .args(["--strict", "--follow-untyped-imports", source, "--cache-dir"])
             .arg(cache.join("mypy"))

@@ -3,13 +3,13 @@
 mod agentdojo;
 mod bench;
 mod crash;
+mod debian;
 mod guests;
 mod languages;
 mod lint;
 mod load;
 mod migration;
 mod package;
-mod debian;
 mod prebuilt;
 mod programs;
 mod shell;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rigs::cluster::Cluster;
 
 use crate::shell::{cargo, run};
-use crate::{guests, debian, prebuilt, programs};
+use crate::{debian, guests, prebuilt, programs};
 
 /// The modules that test behaviour, and so run on both databases. A test whose name has `sqlite_`
 /// is about SQLite itself.

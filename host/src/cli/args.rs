@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
-use proviso_policy::value::time;
-use proviso_store::ledger::Anchor;
+use proviso_store::ledger::{Anchor, Filter};
 
+use super::values::{outcome, pair, past, timestamp};
 use crate::Request;
+use crate::operate::Operator;
 use crate::project::Source;
 use crate::{Approver, Outcome};
 
@@ -64,7 +65,7 @@ pub(super) enum Command {
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// List the proposals that wait for a person
-    Holds(At),
+    Holds(Holds),
     /// Check a held proposal again, and apply it
     Approve(Decide),
     /// Reject a held proposal
@@ -74,9 +75,13 @@ pub(super) enum Command {
     /// Pass on the caller's no, which rejects it
     Decline(Answer),
     /// List, deliver or resolve the HTTP effects that are not yet settled
+    #[command(args_conflicts_with_subcommands = true)]
     Outbox {
         #[command(subcommand)]
         command: Option<Outbox>,
+
+        #[command(flatten)]
+        filter: Filters,
     },
     /// List the latest runs
     Log(Log),
@@ -86,9 +91,23 @@ pub(super) enum Command {
     Verify(Verify),
     /// Run a past run again on its recorded answers, and compare
     Replay(Replay),
+    /// See which past decisions this manifest would change
+    Backtest(super::backtest::Backtest),
+    /// Stop the agent's runs, approvals and requests, on every node
+    Pause(By),
+    /// Let a paused agent go on
+    Resume(By),
+    /// Make a component the agent's on every node, if it is within the lock file
+    Deploy(super::operate::Deploy),
+    /// Go back to the component before the last `deploy`
+    Rollback(By),
+    /// Remove all of a caller's runs, or one run
+    Erase(super::operate::Erase),
+    /// Remove old runs
+    Prune(super::operate::Prune),
     /// Serve the HTTP API and the console
     #[cfg(feature = "server")]
-    Serve(super::serve::Serve),
+    Serve(Box<super::serve::Serve>),
     /// Create, list or revoke the tokens that `serve` accepts
     #[cfg(feature = "server")]
     #[command(subcommand)]
@@ -203,13 +222,12 @@ pub(super) struct Decide {
     /// The proposal's id
     pub id: String,
 
-    /// Who decides [default: the user who is logged in]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    #[command(flatten)]
+    by: By,
 
-    /// A note for the ledger
-    #[arg(long)]
-    note: Option<String>,
+    /// A group that they belong to, for an action's `approver_group`; repeat it for each
+    #[arg(long, value_name = "NAME")]
+    group: Vec<String>,
 
     #[command(flatten)]
     at: At,
@@ -220,12 +238,73 @@ pub(super) struct Decide {
 
 impl Decide {
     pub fn approver(&self) -> Approver {
+        let Operator { name, note } = self.by.operator();
+        self.group.iter().fold(Approver::with(name, note, self.at.now), Approver::group)
+    }
+}
+
+#[derive(Args)]
+pub(super) struct By {
+    /// Who does it, for the ledger [default: the user who is logged in]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+
+    /// A note for the ledger
+    #[arg(long)]
+    note: Option<String>,
+}
+
+impl By {
+    pub fn operator(&self) -> Operator {
         let logged_in = || {
             ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok())
         };
         let name =
             self.by.clone().or_else(logged_in).unwrap_or_else(|| "the command line".to_owned());
-        Approver::with(name, self.note.clone(), self.at.now)
+        Operator { name, note: self.note.clone() }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Holds {
+    #[command(flatten)]
+    pub at: At,
+
+    #[command(flatten)]
+    pub filter: Filters,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub(super) struct Filters {
+    /// Only for a caller with this field; repeat it for each
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    caller: Vec<(String, String)>,
+
+    /// Only with a proposal of this action
+    #[arg(long, value_name = "NAME")]
+    action: Option<String>,
+
+    /// Only with a proposal that now has this outcome
+    #[arg(long, value_parser = outcome)]
+    outcome: Option<Outcome>,
+
+    /// Only with a proposal that has this arg; repeat it for each
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    arg: Vec<(String, String)>,
+
+    /// Only of runs from this time on: a timestamp, a date, or an age such as 7d
+    #[arg(long, value_name = "TIME", value_parser = past)]
+    since: Option<Timestamp>,
+
+    /// Only of runs before this time
+    #[arg(long, value_name = "TIME", value_parser = past)]
+    until: Option<Timestamp>,
+}
+
+impl From<Filters> for Filter {
+    fn from(Filters { caller, action, outcome, arg, since, until }: Filters) -> Self {
+        Self { caller, action, outcome, args: arg, since, before: until, operations: false }
     }
 }
 
@@ -244,7 +323,7 @@ pub(super) struct Answer {
 #[derive(Subcommand)]
 pub(super) enum Outbox {
     /// List them (the default)
-    List,
+    List(Filters),
     /// Send what is queued, and find out what a crashed sender left in doubt
     Deliver(FailOn),
     /// Settle one by what the service's own records say
@@ -366,6 +445,13 @@ pub(super) struct Log {
     /// List only runs older than this one
     #[arg(long, value_name = "RUN")]
     pub before: Option<String>,
+
+    /// List only pauses, uploads, erasures and the like
+    #[arg(long)]
+    pub operations: bool,
+
+    #[command(flatten)]
+    pub filter: Filters,
 }
 
 #[derive(Args)]
@@ -379,18 +465,4 @@ pub(super) struct Verify {
     /// An anchor that an earlier `verify` printed, and that was kept outside the database
     #[arg(long, value_name = "NUMBER:HASH")]
     pub anchor: Option<Anchor>,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("expected KEY=VALUE")
-}
-
-fn timestamp(text: &str) -> Result<Timestamp, &'static str> {
-    time::timestamp(text).ok_or("expected a timestamp such as 2025-01-31T09:00:00Z")
-}
-
-fn outcome(text: &str) -> serde_json::Result<Outcome> {
-    serde_json::from_value(text.into())
 }

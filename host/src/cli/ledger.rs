@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use proviso_policy::value::to_json_text;
-use proviso_store::ledger::{self, Event, RunRecord, Started, Verified};
+use proviso_store::ledger::{self, Event, Filter, RunRecord, Started, Verified};
 use proviso_store::{Result, Snapshot};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -11,38 +11,34 @@ use super::output::{BAD, DIM, GOOD, Output, PLAIN, counted};
 use super::trace::{self, Trace};
 use super::{Finished, args};
 use crate::Run;
-use crate::audit::{Summary, open_ledger as open, replay};
-use crate::project::Source;
+use crate::audit::{Summary, list_runs, open_ledger as open, replay};
+use crate::project::{Project, Source};
+use crate::run::Listing;
 
 pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Finished {
-    let reader = open(source).await?;
+    let reader = open(source.clone()).await?;
+    let filter = Filter { operations: args.operations, ..args.filter.into() };
+    // An action and its args mean something only in their own manifest.
+    let own = Project::with(source, |project| Ok(project.settings().agent.name.clone())).await?;
+    let agent = (filter.on_proposals() > 0).then_some(own);
     let list = reader.read(move |db| {
-        let (mut before, mut listed) = (args.before, 0);
+        let (mut listing, mut listed) =
+            (Listing { filter, cursor: args.before, ..Listing::default() }, 0);
         output.fragment("{\"runs\":[");
-        while let page @ [_, ..] =
-            &ledger::runs_before(db, before.as_deref(), (i64::from(args.limit) - listed).min(256))?
-                [..]
-        {
-            for run in page {
-                let summary = Summary::load(db, run)?;
+        while listed < args.limit as usize {
+            listing.limit = (args.limit as usize - listed).min(256);
+            let page = list_runs(db, agent.as_deref(), &listing)?;
+            for summary in &page.items {
                 output.fragment(&format!(
                     "{}{}",
                     if listed == 0 { "" } else { "," },
-                    to_json_text(&summary)
+                    to_json_text(summary)
                 ));
-                output.line(&[
-                    (PLAIN, &format!("{run}  ")),
-                    (DIM, &format!("{}Z  ", summary.at.split('.').next().unwrap_or_default())),
-                    (
-                        trace::status_style(summary.status),
-                        &format!("{:<5}  ", summary.status.to_string()),
-                    ),
-                    (PLAIN, &format!("{}  ", trace::tally(&summary.outcomes))),
-                    (DIM, &trace::pairs(&summary.caller)),
-                ]);
+                log_line(summary, output);
                 listed += 1;
             }
-            before = page.last().cloned();
+            let Some(next) = page.next else { break };
+            listing.cursor = Some(next);
         }
         output.fragment("]}\n");
         Ok(listed)
@@ -51,6 +47,20 @@ pub(super) async fn log(source: Source, args: args::Log, output: Output) -> Fini
         output.text("no runs");
     }
     Ok(true)
+}
+
+fn log_line(summary: &Summary, output: Output) {
+    let what = summary
+        .operation
+        .as_ref()
+        .map_or_else(|| trace::tally(&summary.outcomes), ToString::to_string);
+    output.line(&[
+        (PLAIN, &format!("{}  ", summary.run)),
+        (DIM, &format!("{}Z  ", summary.at.split('.').next().unwrap_or_default())),
+        (trace::status_style(summary.status), &format!("{:<5}  ", summary.status.to_string())),
+        (PLAIN, &format!("{what}  ")),
+        (DIM, &trace::pairs(&summary.caller)),
+    ]);
 }
 
 pub(super) async fn show(source: Source, args: args::Show, output: Output) -> Finished {
@@ -116,7 +126,17 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
     let found =
         open(source).await?.read(move |db| ledger::verify(db, args.anchor.as_ref())).await?;
     output.object(&found);
-    let Verified { ok, runs, entries, checkpoints, removed, unanchored, anchor, problems } = found;
+    let Verified {
+        ok,
+        runs,
+        entries,
+        checkpoints,
+        removed,
+        pruned_checkpoints,
+        unanchored,
+        anchor,
+        problems,
+    } = found;
     problems.iter().for_each(|problem| output.line(&[(BAD, "FAIL  "), (PLAIN, problem)]));
     if ok {
         let counts = [
@@ -128,6 +148,9 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
         anchor.inspect(|anchor| output.text(&format!("anchor: {anchor}")));
         if removed > 0 {
             output.text(&format!("removed: {}", counted(removed, "run", "runs")));
+        }
+        if pruned_checkpoints > 0 {
+            output.text(&format!("pruned: all up to checkpoint {pruned_checkpoints}, so an anchor up to there vouches for nothing that is left"));
         }
         if unanchored > 0 {
             output.text(&format!(

@@ -2,10 +2,12 @@
 
 mod args;
 mod author;
+mod backtest;
 mod check;
 mod import;
 mod inspect;
 mod ledger;
+mod operate;
 mod output;
 mod progress;
 mod read;
@@ -15,6 +17,7 @@ mod serve;
 #[cfg(feature = "server")]
 mod token;
 mod trace;
+pub(crate) mod values;
 mod waiting;
 
 use std::process::ExitCode;
@@ -84,18 +87,27 @@ async fn dispatch(cli: Cli, output: Output) -> Finished {
         }
         Command::Import(args) => import::import(source, args, output).await,
         Command::Test(args) => check::test(source, args, output).await,
-        Command::Holds(at) => waiting::holds(source, at, output).await,
+        Command::Holds(args) => waiting::holds(source, args, output).await,
         Command::Approve(args) => waiting::decide(source, args, true, output).await,
         Command::Deny(args) => waiting::decide(source, args, false, output).await,
         Command::Confirm(args) => waiting::answer(source, args, true, output).await,
         Command::Decline(args) => waiting::answer(source, args, false, output).await,
-        Command::Outbox { command } => waiting::outbox(source, command, output).await,
+        Command::Outbox { command, filter } => {
+            waiting::outbox(source, command.unwrap_or(args::Outbox::List(filter)), output).await
+        }
+        Command::Backtest(args) => backtest::backtest(source, args, output).await,
+        Command::Pause(by) => operate::set_paused(source, true, by, output).await,
+        Command::Resume(by) => operate::set_paused(source, false, by, output).await,
+        Command::Deploy(args) => operate::deploy(source, args, output).await,
+        Command::Rollback(by) => operate::rollback(source, by, output).await,
+        Command::Erase(args) => operate::erase(source, args, output).await,
+        Command::Prune(args) => operate::prune(source, args, output).await,
         Command::Replay(args) => ledger::replay(source, args, output).await,
         Command::Log(args) => ledger::log(source, args, output).await,
         Command::Show(args) => ledger::show(source, args, output).await,
         Command::Verify(args) => ledger::verify(source, args, output).await,
         #[cfg(feature = "server")]
-        Command::Serve(args) => serve::serve(source, cli.manifest.is_some(), args, output).await,
+        Command::Serve(args) => serve::serve(source, cli.manifest.is_some(), *args, output).await,
         #[cfg(feature = "server")]
         Command::Token(command) => token::token(source, command, output).await,
     }

@@ -30,6 +30,7 @@ pub(super) async fn run(source: Source, mut args: args::Run, output: Output) -> 
     let host = Builder(Source { dry_run: args.gating.dry_run, ..source }).open().await?;
     let request = request(&args.gating, input, output);
     let run = host.run(args.session.into_iter().fold(request, Request::session)).await?;
+    super::waiting::notify(&host).await;
     if let Some((mut draft, path)) = draft.zip(args.stage.as_deref()) {
         let written = draft.write_all(run.staged().as_bytes());
         written.and_then(|()| Ok(draft.persist(path)?)).with_context(|| cannot_write(path))?;
@@ -46,6 +47,7 @@ pub(super) async fn apply(source: Source, args: args::Apply, output: Output) -> 
     let lines = files::read_text(&args.file).map_err(|why| anyhow!(why))?;
     let host = Builder(Source { dry_run: args.gating.dry_run, ..source }).open().await?;
     let run = host.apply(request(&args.gating, String::new(), output), &lines).await?;
+    super::waiting::notify(&host).await;
     Ok(finish(&run, &args.gating, output))
 }
 

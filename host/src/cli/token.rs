@@ -1,14 +1,14 @@
 //! `token`.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use proviso_store::{Database, SystemClock, Writer};
 use serde_json::json;
 
 use super::Finished;
 use super::output::{self, BOLD, DIM, Output, PLAIN};
-use crate::project::{Project, Source};
+use crate::operate::Controls;
+use crate::project::Source;
 use crate::server::tokens::{self, Role, Token};
 
 #[derive(clap::Subcommand)]
@@ -25,6 +25,14 @@ pub(super) enum Command {
         /// An agent that it is good for; repeat it for each [default: the manifest's]
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         agent: Vec<String>,
+
+        /// A group that its holder belongs to, for an action's `approver_group`; repeat it for each
+        #[arg(long, value_name = "NAME", value_delimiter = ',')]
+        group: Vec<String>,
+
+        /// How long it is good for, as in 12h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "LENGTH", value_parser = super::values::length)]
+        expires: Option<Duration>,
     },
     /// List the tokens
     List,
@@ -37,22 +45,14 @@ pub(super) enum Command {
 
 pub(super) async fn token(source: Source, command: Command, output: Output) -> Finished {
     // The rules are not checked: a mistake in them must not stand in the way of a revocation.
-    let progress = source.progress();
-    let (own_agent, writer) = Project::with(source, move |project| {
-        let writer = Writer::open(
-            &Database::shared(project.writable()?),
-            project.settings(),
-            None,
-            Arc::new(SystemClock),
-            progress,
-        )?;
-        Ok((project.settings().agent.name.to_string(), writer))
-    })
-    .await?;
+    let controls = Controls::open(source).await?;
+    let writer = controls.writer()?;
     match command {
-        Command::Create { name, role, agent } => {
-            let agents = if agent.is_empty() { vec![own_agent] } else { agent };
-            let (token, secret) = Token::new(name, role, agents).map_err(|why| anyhow!(why))?;
+        Command::Create { name, role, agent, group, expires } => {
+            let agents = if agent.is_empty() { vec![controls.agent().to_owned()] } else { agent };
+            let (mut token, secret) = Token::new(name, role, agents).map_err(|why| anyhow!(why))?;
+            token.groups.extend(group);
+            token.expires = expires.map(|length| token.created.checked_add(length)).transpose()?;
             let mut shown = json!(token);
             shown["token"] = secret.as_str().into();
             let kept = secret.clone();
@@ -93,5 +93,7 @@ fn line(output: Output, prefix: &str, token: &Token) {
         (BOLD, &token.name),
         (PLAIN, &format!("  {} for {}", roles.join(","), agents.join(","))),
         (DIM, &format!("  created {:.0}", token.created)),
+        (DIM, &token.expires.map(|at| format!("  expires {at:.0}")).unwrap_or_default()),
+        (DIM, &String::from_iter(token.groups.iter().map(|group| format!("  in {group}")))),
     ]);
 }

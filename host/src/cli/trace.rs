@@ -61,6 +61,10 @@ impl Trace {
                 let note = note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
                 label(output, "decision", &format!("{id} {decision}{by}{note}"));
             }
+            Event::Operation(operated) => label(output, "operator", &operated.to_string()),
+            Event::Notice(notified) => {
+                label(output, "notice", notified.reason.as_deref().unwrap_or("sent"))
+            }
             Event::Effect(Sent { state, request, reason, .. }) => match (state, reason) {
                 (Step::Sending, _) => label(output, "send", request),
                 (Step::Answered, Some(why)) => {

@@ -1,7 +1,10 @@
 //! A person's decisions: `holds`, `approve`, `deny` and `outbox`.
 
+use jiff::Timestamp;
 use proviso_gate::Undelivered;
 use proviso_policy::Preview;
+use proviso_store::ledger::{Filter, Page};
+use proviso_store::notices::{self, Notice};
 use proviso_store::{Clock, Location, SystemClock};
 use serde_json::json;
 
@@ -9,7 +12,11 @@ use super::output::{self, BOLD, DIM, Output, PLAIN, WAITING};
 use super::trace::{self, MARGIN, label, pairs};
 use super::{Finished, args};
 use crate::project::{Project, Source};
+use crate::run::Listing;
 use crate::{Builder, Error, Hold, Host, Proposal};
+
+/// How many are listed.
+const MAX_NOTICES: i64 = 1_000;
 
 /// What is waiting can be listed and denied while the manifest does not fit the schema.
 async fn open_even_if_unfit(source: Source) -> Result<Host, Error> {
@@ -22,10 +29,38 @@ async fn open_even_if_unfit(source: Source) -> Result<Host, Error> {
     Builder(source).open_with(check).await
 }
 
-pub(super) async fn holds(source: Source, at: args::At, output: Output) -> Finished {
-    let host = open_even_if_unfit(source).await?;
+/// Every page of a list.
+async fn all<T>(
+    filter: Filter,
+    page: impl AsyncFn(Listing) -> Result<Page<T>, Error>,
+) -> Result<Vec<T>, Error> {
+    let (mut listing, mut items) =
+        (Listing { filter, limit: 256, ..Listing::default() }, Vec::new());
+    loop {
+        let page = page(listing.clone()).await?;
+        items.extend(page.items);
+        let Some(next) = page.next else { return Ok(items) };
+        listing.cursor = Some(next);
+    }
+}
+
+/// What is decided is durable already. The next command takes up whatever goes wrong here.
+pub(super) async fn finish(host: Host) {
+    notify(&host).await;
+    let _ = host.close().await;
+}
+
+pub(super) async fn notify(host: &Host) {
+    if let Some(why) = host.notify().await.unwrap_or_else(|error| Some(error.to_string())) {
+        output::note(&format!("warning: a notice waits in the outbox, as {why}"));
+    }
+}
+
+pub(super) async fn holds(source: Source, args: args::Holds, output: Output) -> Finished {
+    let (host, now) =
+        (open_even_if_unfit(source).await?, args.at.now.unwrap_or_else(|| SystemClock.now()));
     let holds =
-        host.holds_at(at.now.unwrap_or_else(|| SystemClock.now()), String::new(), i64::MAX).await?;
+        all(args.filter.into(), async |listing| host.list_holds(now, listing).await).await?;
     output.object(&json!({"holds": holds}));
     for Hold { proposal, caller, expires, effects, needs, .. } in &holds {
         output.line(&[(BOLD, &proposal.id), (DIM, &format!("  expires {expires}"))]);
@@ -89,8 +124,7 @@ pub(super) async fn decide(
         true => host.approve(&args.id, args.approver()).await?,
         false => host.deny(&args.id, args.approver()).await?,
     };
-    // It is durable already, and the next checkpoint takes in what this one missed.
-    let _ = host.close().await;
+    finish(host).await;
     Ok(settled(decided, &args.fail_on, output))
 }
 
@@ -107,7 +141,7 @@ pub(super) async fn answer(
     } else {
         host.decline(&args.id, caller).await
     }?;
-    let _ = host.close().await;
+    finish(host).await;
     Ok(settled(decided, &args.fail_on, output))
 }
 
@@ -117,27 +151,32 @@ fn settled(proposal: Proposal, fail_on: &args::FailOn, output: Output) -> bool {
     fail_on.allows(&[proposal])
 }
 
-pub(super) async fn outbox(
-    source: Source,
-    command: Option<args::Outbox>,
-    output: Output,
-) -> Finished {
+pub(super) async fn outbox(source: Source, command: args::Outbox, output: Output) -> Finished {
     let host = match command {
-        None | Some(args::Outbox::List) => open_even_if_unfit(source).await?,
-        Some(_) => Builder(source).open().await?,
+        args::Outbox::List(_) => open_even_if_unfit(source).await?,
+        _ => Builder(source).open().await?,
     };
-    let mut delivered = Vec::new();
-    match &command {
-        None | Some(args::Outbox::List) => {}
-        Some(args::Outbox::Deliver(_)) => delivered = host.deliver_outbox(true).await?,
-        Some(args::Outbox::Resolve(args::Resolve { decide, applied, response, .. })) => {
-            let resolved =
-                host.resolve(&decide.id, decide.approver(), *applied, response.clone()).await?;
-            let _ = host.close().await;
+    let (filter, delivered, fail_on) = match command {
+        args::Outbox::List(filter) => (filter.into(), Vec::new(), None),
+        args::Outbox::Deliver(fail_on) => {
+            host.gate().ensure_running().await.map_err(Error::from)?;
+            let delivered = host.deliver_outbox(true).await?;
+            finish(host.clone()).await;
+            (Filter::default(), delivered, Some(fail_on))
+        }
+        args::Outbox::Resolve(args::Resolve { decide, applied, response, .. }) => {
+            let resolved = host.resolve(&decide.id, decide.approver(), applied, response).await?;
+            finish(host).await;
             return Ok(settled(resolved, &decide.fail_on, output));
         }
-    }
-    let left = host.outbox(String::new(), i64::MAX).await?;
+    };
+    let left = all(filter, async |listing| host.list_outbox(listing).await).await?;
+    let agent = host.gate().policy.settings.agent.name.clone();
+    let notices = host
+        .gate()
+        .reader
+        .read(move |db| notices::due(db, &agent, Timestamp::MAX, MAX_NOTICES))
+        .await?;
     for proposal in &delivered {
         label(output, "deliver", &format!("{} {}", proposal.id, proposal.action));
         trace::outcome(output, proposal);
@@ -153,14 +192,23 @@ pub(super) async fn outbox(
             output.line(&[(PLAIN, MARGIN), (DIM, &line)]);
         }
     }
-    if left.is_empty() {
+    for Notice { proposal, reason, .. } in &notices {
+        output.line(&[
+            (WAITING, "notice   "),
+            (BOLD, proposal),
+            (DIM, &format!("  {}", reason.as_deref().unwrap_or_default())),
+        ]);
+    }
+    if left.is_empty() && notices.is_empty() {
         output.text("the outbox is empty");
     }
-    let Some(args::Outbox::Deliver(fail_on)) = command else {
-        output.object(&json!({"outbox": left}));
-        return Ok(true);
-    };
-    let _ = host.close().await;
-    output.object(&json!({"proposals": delivered, "outbox": left}));
-    Ok(fail_on.allows(&delivered))
+    let mut object = json!({"outbox": left});
+    if !notices.is_empty() {
+        object["notices"] = json!(notices);
+    }
+    if fail_on.is_some() {
+        object["proposals"] = json!(delivered);
+    }
+    output.object(&object);
+    Ok(fail_on.is_none_or(|fail_on| fail_on.allows(&delivered)))
 }

@@ -27,6 +27,8 @@ pub(crate) struct Component {
     pin: Option<String>,
     /// The hash that a run recorded, which chooses among the releases of a built-in agent.
     recorded: Option<String>,
+    /// Its bytes, if it is not read from `path`.
+    bytes: Option<Arc<[u8]>>,
     world: World,
     pub wasi: bool,
     limits: Limits,
@@ -55,11 +57,17 @@ impl Component {
             path,
             pin,
             recorded: None,
+            bytes: None,
             world,
             wasi: settings.agent.wasi,
             limits,
             sandbox: OnceCell::new(),
         }
+    }
+
+    /// An agent that was uploaded.
+    pub fn of_bytes(bytes: Arc<[u8]>, settings: &Settings) -> Self {
+        Self { bytes: Some(bytes), ..Self::new(World::Agent, None, None, settings) }
     }
 
     /// The same file, under the limits of a recorded manifest and with no pin.
@@ -87,13 +95,7 @@ impl Component {
     }
 
     pub fn binary(&self) -> Result<Binary, Error> {
-        let Some(path) = &self.path else {
-            return Err(Error::new(
-                ErrorKind::Agent,
-                "there is no agent to run: set `component` under [agent], or pass --agent",
-            ));
-        };
-        let binary = read_binary(path, self.recorded.as_deref())?;
+        let binary = Binary::read(self.bytes()?).map_err(|why| self.refusal(&why))?;
         match &self.pin {
             Some(pin) if *pin != binary.sha256 => Err(self.refusal(&format!(
                 "its SHA-256 is {}, and the manifest pins {pin}",
@@ -103,15 +105,28 @@ impl Component {
         }
     }
 
-    fn refusal(&self, why: &str) -> Error {
-        refusal(self.path.as_deref().unwrap_or(Path::new("the agent")), why)
+    pub fn bytes(&self) -> Result<Vec<u8>, Error> {
+        if let Some(bytes) = &self.bytes {
+            return Ok(bytes.to_vec());
+        }
+        let Some(path) = &self.path else {
+            return Err(Error::new(
+                ErrorKind::Agent,
+                "there is no agent to run: set `component` under [agent], or pass --agent",
+            ));
+        };
+        read_bytes(path, self.recorded.as_deref())
+    }
+
+    pub(super) fn refusal(&self, why: &str) -> Error {
+        refusal(self.path.as_deref().unwrap_or(Path::new("the component")), why)
     }
 }
 
 /// A component that no manifest names may be of either world.
 pub(crate) fn inspect_binary(path: &Path) -> Result<Binary, Error> {
     Ok(inspected(
-        read_binary(path, None)?,
+        Binary::read(read_bytes(path, None)?).map_err(|why| refusal(path, &why))?,
         &[World::Agent, World::Reviewer],
         true,
         CompileLimits::BY_SIZE,
@@ -125,19 +140,18 @@ fn inspected(mut binary: Binary, worlds: &[World], wasi: bool, limits: CompileLi
     binary
 }
 
-fn read_binary(path: &Path, recorded: Option<&str>) -> Result<Binary, Error> {
+fn read_bytes(path: &Path, recorded: Option<&str>) -> Result<Vec<u8>, Error> {
     let [.., present] = BUILTIN_CHATS;
     let then = || {
         BUILTIN_CHATS.into_iter().find(|bytes| recorded.is_some_and(|hash| hash == sha256(bytes)))
     };
-    let bytes = match path == BUILTIN_CHAT {
+    Ok(match path == BUILTIN_CHAT {
         true => then().unwrap_or(present).to_vec(),
         false => files::read_bytes(path, Binary::MAX_BYTES).map_err(|why| {
             let help = if path.exists() { "" } else { "; `proviso build` makes a component" };
             Error::new(ErrorKind::Agent, why + help)
         })?,
-    };
-    Binary::read(bytes).map_err(|why| refusal(path, &why))
+    })
 }
 
 fn refusal(path: &Path, why: &str) -> Error {

@@ -2,6 +2,7 @@
 
 mod component;
 mod thread;
+mod uploads;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use proviso_store::{Database, LivePolicy, Location, Progress, Reader, damaged};
 
 pub(crate) use self::component::{BUILTIN_CHAT, Component, inspect_binary};
 pub(crate) use self::thread::{blocking, off_runtime};
+use self::uploads::Uploads;
 use crate::model::Model;
 use crate::{Error, ErrorKind, files};
 
@@ -200,6 +202,7 @@ impl Project {
                 pins.transpose().map_err(Error::input)?.unwrap_or_default(),
             );
         }
+        services.webhook.clone_from(&self.settings().notify);
         Ok(services)
     }
 
@@ -222,7 +225,10 @@ impl Project {
             script.map_err(|why| format!("{}: {why}", path.display()))
         });
         let model = model.transpose().map_err(|why| Error::new(ErrorKind::Manifest, why))?;
+        let takes_uploads = settings.agent.deploy && self.source.agent.is_none();
+        let uploads = || Uploads::new(settings.clone(), files::read_text(&self.source.lock_file()));
         Ok(Guests {
+            uploads: takes_uploads.then(|| Arc::new(uploads())),
             agent: Arc::new(self.agent()),
             reviewers: reviewers.collect(),
             model: model.map(Arc::new),
@@ -247,6 +253,11 @@ impl Project {
         let has_two = self.settings().database.read_url.is_some() && self.source.database.is_none();
         let differs = has_two && !location.is_file() && !location.is_scratch();
         differs.then(|| self.reader(self.location(Access::Write)?)).transpose()
+    }
+
+    /// The hash that a policy loaded from it has.
+    pub fn hash(&self) -> String {
+        self.manifest.hash()
     }
 
     /// For seeing to what is waiting, whatever has become of the schema.
@@ -283,6 +294,8 @@ impl Project {
 #[derive(Clone)]
 pub(crate) struct Guests {
     pub agent: Arc<Component>,
+    /// None unless an upload may take its place.
+    pub uploads: Option<Arc<Uploads>>,
     pub reviewers: IndexMap<Text, Arc<Component>>,
     pub model: Option<Arc<Model>>,
 }

@@ -8,6 +8,7 @@ use proviso_gate::Gate;
 use proviso_policy::Proposed;
 
 use super::run_loop::{Proposer, Runner};
+use crate::project::{Component, Guests};
 use crate::{Builder, Error, Request, Run, files};
 
 /// A manifest, its database and its agent, ready to run. Clones share all three.
@@ -32,7 +33,7 @@ impl Host {
     /// An error means that the run never started. Whatever happens after that is in the [`Run`].
     /// Dropping the future does not cancel the run.
     pub async fn run(&self, request: Request) -> Result<Run, Error> {
-        let sandbox = self.0.guests.agent.sandbox().await?;
+        let sandbox = self.component().await?.sandbox().await?;
         self.0.clone().start(request, Proposer::Agent(sandbox)).await
     }
 
@@ -66,8 +67,17 @@ impl Host {
         &self.0.gate
     }
 
-    #[cfg(feature = "server")]
-    pub(crate) fn guests(&self) -> &crate::project::Guests {
+    /// The agent's component that is live: the latest upload, or else the manifest's.
+    pub(crate) async fn component(&self) -> Result<Arc<Component>, Error> {
+        let Guests { agent, uploads, .. } = self.guests();
+        let Some(uploads) = uploads else { return Ok(agent.clone()) };
+        match self.gate().state().await?.builds.last() {
+            Some(hash) => uploads.load(&self.gate().reader, hash).await,
+            None => Ok(agent.clone()),
+        }
+    }
+
+    pub(crate) fn guests(&self) -> &Guests {
         &self.0.guests
     }
 }

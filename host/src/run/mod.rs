@@ -3,6 +3,7 @@
 mod builder;
 mod grants;
 mod host;
+mod lists;
 mod outcome;
 mod panel;
 pub(crate) mod reads;
@@ -15,6 +16,7 @@ pub use builder::Builder;
 pub(crate) use builder::Parts;
 pub(crate) use grants::recorded;
 pub use host::Host;
+pub(crate) use lists::Listing;
 pub use outcome::Run;
 pub(crate) use outcome::ended;
 pub use request::Request;

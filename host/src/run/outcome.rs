@@ -32,10 +32,10 @@ pub struct Run {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[cfg_attr(feature = "server", schema(required = false))]
     pub repeated: bool,
-    /// Whether it was the host that failed, so that a repeat under the same key may get further.
+    /// Why the host stopped it, if it did, so that a repeat under the same key may get further.
     #[serde(skip)]
     #[cfg_attr(not(feature = "server"), allow(dead_code))]
-    pub(crate) cut_short: bool,
+    pub(crate) cut_short: Option<crate::ErrorKind>,
 }
 
 impl Run {
@@ -45,7 +45,7 @@ impl Run {
         proposals: Vec<Proposal>,
     ) -> Self {
         let id = id.to_owned();
-        Self { id, status, output, error, proposals, usage, repeated: false, cut_short: false }
+        Self { id, status, output, error, proposals, usage, repeated: false, cut_short: None }
     }
 
     /// With each proposal as it stands now.

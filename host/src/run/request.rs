@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use proviso_gate::Identity;
 use proviso_policy::Policy;
 use proviso_policy::value::{Text, to_json_text};
-use proviso_store::ledger::{Observer, Started};
+use proviso_store::ledger::{Observer, Started, new_run_id};
 use proviso_store::sessions::History;
-use proviso_store::{Clock, SystemClock};
 
 use crate::{Error, ErrorKind};
 
@@ -104,7 +103,7 @@ impl Request {
         let caller = policy.caller.read_pairs("caller", &self.caller).map_err(Error::input)?;
         let fixed_now =
             self.now.clone().transpose().map_err(|_| Error::input("`now` is out of range"))?;
-        Ok(Identity { run: run_id()?, caller, fixed_now, started_by: self.started_by.clone() })
+        Ok(Identity { run: new_run_id()?, caller, fixed_now, started_by: self.started_by.clone() })
     }
 }
 
@@ -141,17 +140,4 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     getrandom::fill(&mut bytes)
         .map_err(|error| Error::new(ErrorKind::Internal, format!("no randomness: {error}")))?;
     Ok(bytes)
-}
-
-/// The time in microseconds and 60 random bits, in base 32. Ids sort by time, so the ledger's
-/// index grows at its end.
-fn run_id() -> Result<Text, Error> {
-    const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-    let bits = u128::from(SystemClock.now().as_microsecond().unsigned_abs()) << 60
-        | u128::from(u64::from_be_bytes(random()?) >> 4);
-    Ok((0..23)
-        .rev()
-        .map(|place| char::from(DIGITS[(bits >> (5 * place)) as usize % 32]))
-        .collect::<String>()
-        .into())
 }

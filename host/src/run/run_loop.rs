@@ -82,6 +82,9 @@ impl Runner {
         let (gate, policy) = (&self.gate, &self.gate.policy);
         let identity = request.identity(policy)?;
         let writer = self.writer(&proposer).filter(|_| !request.dry_run).cloned();
+        if writer.is_some() {
+            gate.ensure_running().await?;
+        }
         let key = key(&request, &identity, &proposer);
         // A file of proposals is no turn of a conversation.
         let session = request.session.as_ref().filter(|_| matches!(proposer, Proposer::Agent(_)));
@@ -103,6 +106,13 @@ impl Runner {
                 Claim::Misused => {
                     let why =
                         format!("the key `{}` has been used with another caller or input", key.key);
+                    return Err(Error::new(ErrorKind::Conflict, why));
+                }
+                Claim::Removed => {
+                    let why = format!(
+                        "the key `{}` has been used, and its run has been removed from the ledger",
+                        key.key
+                    );
                     return Err(Error::new(ErrorKind::Conflict, why));
                 }
                 Claim::Resume(id, record) => {
@@ -358,7 +368,7 @@ impl Runner {
     ) -> Run {
         // A keyed run that the database has failed is left as if it had crashed, to be taken up.
         let records = !docket.journal.is_dry() && (ended.is_ok() || key.is_none());
-        let mut cut_short = ended.is_err();
+        let mut cut_short = ended.as_ref().err().map(Error::kind);
         let mut ended =
             ended.unwrap_or_else(|error| Ended::failure(Status::Error, error.to_string()));
         if records {
@@ -380,7 +390,8 @@ impl Runner {
                 Ok(()) => self.checkpoint_if_due().await,
                 Err(error) => {
                     let why = format!("{error}; the run's end is not in the ledger");
-                    (ended.status, ended.error, cut_short) = (Status::Error, Some(why), true);
+                    (ended.status, ended.error, cut_short) =
+                        (Status::Error, Some(why), Some(ErrorKind::Database));
                 }
             }
         }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use proviso_gate::{Approver, Identity, Undelivered};
 use proviso_policy::Proposal;
 use proviso_policy::value::Value;
@@ -16,19 +15,10 @@ const PAGE: i64 = 256;
 impl Host {
     /// The proposals that wait for a person, oldest first.
     pub async fn holds(&self) -> Result<Vec<Hold>, Error> {
-        self.holds_at(self.0.gate.clock.now(), String::new(), i64::MAX).await
-    }
-
-    pub(crate) async fn holds_at(
-        &self,
-        now: Timestamp,
-        after: String,
-        limit: i64,
-    ) -> Result<Vec<Hold>, Error> {
-        let (gate, agent) = (&self.0.gate, self.0.gate.policy.settings.agent.name.clone());
-        // To look ahead must not end a hold early.
-        proviso_gate::expire(gate, now.min(self.0.gate.clock.now())).await?;
-        Ok(gate.reader.read(move |db| holds::page(db, &agent, now, &after, limit)).await?)
+        let (gate, agent) = (self.gate(), self.gate().policy.settings.agent.name.clone());
+        let now = gate.clock.now();
+        proviso_gate::expire(gate, now).await?;
+        Ok(gate.reader.read(move |db| holds::page(db, &agent, now, "", i64::MAX)).await?)
     }
 
     /// Reads the facts again, runs every check again, and applies the held proposal if it would do
@@ -78,19 +68,28 @@ impl Host {
         Ok((caller, Approver::with(name, None, fixed_now)))
     }
 
-    /// Sends the HTTP effects that are due, and gives their proposals as they then stand. A service
+    /// Sends the HTTP effects and the notices that are due, and gives the proposals as they then stand. A service
     /// that embeds a host should call this every few seconds, each time in a task of its own: a call
     /// lasts as long as its slowest request, and the next takes up what has fallen due meanwhile.
     pub async fn deliver(&self) -> Result<Vec<Proposal>, Error> {
-        self.deliver_outbox(false).await
+        let (delivered, notified) = tokio::join!(self.deliver_outbox(false), self.notify());
+        notified.and(delivered)
+    }
+
+    /// Gives why a notice was not taken, if one was not. It will be tried again.
+    pub(crate) async fn notify(&self) -> Result<Option<String>, Error> {
+        Ok(proviso_gate::notify(self.gate()).await?)
     }
 
     /// With `eager`, does not wait for a retry to fall due unless the service asked for that, and
     /// waits out any sender that may have died.
     pub(crate) async fn deliver_outbox(&self, eager: bool) -> Result<Vec<Proposal>, Error> {
+        if self.gate().state().await?.paused.is_some() {
+            return Ok(Vec::new());
+        }
         let (mut after, mut senders) = (String::new(), Vec::new());
         loop {
-            let page = self.outbox(after, PAGE).await?;
+            let page = proviso_gate::outbox(self.gate(), after, PAGE).await?;
             let Some(last) = page.last() else { break };
             after = last.id.clone();
             senders.extend(
@@ -126,14 +125,6 @@ impl Host {
             let gate = host.gate();
             Ok(proviso_gate::deliver(gate, &mut gate.journal(&ticket.id), &ticket.id).await?)
         })
-    }
-
-    pub(crate) async fn outbox(
-        &self,
-        after: String,
-        limit: i64,
-    ) -> Result<Vec<Undelivered>, Error> {
-        Ok(proviso_gate::outbox(self.gate(), after, limit).await?)
     }
 
     pub(crate) async fn resolve(

@@ -3,20 +3,27 @@
 use std::sync::Arc;
 
 use axum::http::request::Parts;
-use proviso_policy::value::clip;
-use proviso_store::ledger;
-use proviso_store::ledger::Started;
+use jiff::Timestamp;
+use proviso_policy::value::{clip, sha256};
+use proviso_store::agents::State;
+use proviso_store::ledger::{self, Started};
+use proviso_store::{Snapshot, sign_ins};
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinHandle;
 
 use super::Server;
 use super::agent::Agent;
+use super::oidc::{Person, Provider};
 use super::problem::{Kind, Problem};
 use super::requests::Holder;
 use super::tokens::{self, Role, Token};
+use crate::operate::{Controls, Operator};
 use crate::{Approver, Proposal};
 
 const MAX_NOTE: usize = 4096;
 
 /// A token that has been seen to be good for an agent.
+#[derive(Clone)]
 pub(super) struct Grant {
     server: Arc<Server>,
     pub agent: Arc<Agent>,
@@ -31,44 +38,94 @@ pub(super) enum Decision {
     Resolve(bool, Option<String>),
 }
 
-/// Every agent that a secret is good for. An agent trusts the tokens in its own database.
-pub(super) async fn grants(
+/// What a request has shown, by the hash of its secret.
+#[derive(Clone)]
+pub(super) enum Credential {
+    Token(String),
+    SignIn(String),
+    /// It is plainly neither, so no database is asked.
+    Malformed,
+}
+
+/// Who has signed in to the console.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum SignedIn {
+    /// With the hash of their token. The session ends when that does.
+    Token(String),
+    Person(Person),
+}
+
+impl Credential {
+    pub fn of_token(secret: &str) -> Self {
+        if tokens::is_well_formed(secret) { Self::Token(sha256(secret)) } else { Self::Malformed }
+    }
+
+    fn look_up(
+        &self,
+        db: &mut Snapshot<'_>,
+        oidc: Option<&Provider>,
+        agent: &str,
+    ) -> proviso_store::Result<Option<Token>> {
+        match self {
+            Self::Token(hash) => tokens::find(db, hash),
+            Self::SignIn(hash) => match sign_ins::find(db, hash, Timestamp::now())? {
+                Some(SignedIn::Token(hash)) => tokens::find(db, &hash),
+                Some(SignedIn::Person(person)) => {
+                    Ok(oidc.and_then(|oidc| oidc.token(&person, agent)))
+                }
+                None => Ok(None),
+            },
+            Self::Malformed => Ok(None),
+        }
+    }
+}
+
+/// The credential as each agent's database knows it, whether or not it is good for that agent.
+pub(super) async fn known(
     server: &Arc<Server>,
-    secret: &str,
+    credential: &Credential,
     request: &Parts,
 ) -> Result<Vec<Grant>, Problem> {
-    let (mut grants, mut is_known, mut fault) = (Vec::new(), false, None);
-    for agent in server.agents.values() {
-        match look_up(server, agent, secret, request).await {
-            Ok(found) => {
-                is_known |= found.is_some();
-                grants.extend(found.filter(Grant::is_in_scope));
-            }
+    let (mut known, mut fault) = (Vec::new(), None);
+    for agent in server.fleet.agents() {
+        match look_up(server, &agent, credential, request).await {
+            Ok(found) => known.extend(found),
             Err(problem) => fault = Some(problem),
         }
     }
-    match is_known {
-        true => Ok(grants),
-        false => Err(fault.unwrap_or_else(|| {
-            Problem::new(Kind::Unauthenticated, "the token is not known: it may have been revoked")
-        })),
-    }
+    let unknown = || {
+        Problem::new(
+            Kind::Unauthenticated,
+            "the token is not known: it may have expired, or been revoked",
+        )
+    };
+    if known.is_empty() { Err(fault.unwrap_or_else(unknown)) } else { Ok(known) }
+}
+
+/// Every agent that a credential is good for. An agent trusts only what is in its own database.
+pub(super) async fn grants(
+    server: &Arc<Server>,
+    credential: &Credential,
+    request: &Parts,
+) -> Result<Vec<Grant>, Problem> {
+    Ok(known(server, credential, request).await?.into_iter().filter(Grant::is_in_scope).collect())
 }
 
 /// To a good token, an agent that is out of its scope looks the same as one that is not there.
 pub(super) async fn grant(
     server: &Arc<Server>,
-    secret: &str,
+    credential: &Credential,
     name: &str,
     request: &Parts,
 ) -> Result<Grant, Problem> {
-    if let Some(agent) = server.agents.get(name)
+    if let Some(agent) = server.fleet.agent(name)
         && let Some(grant) =
-            look_up(server, agent, secret, request).await?.filter(Grant::is_in_scope)
+            look_up(server, &agent, credential, request).await?.filter(Grant::is_in_scope)
     {
         return Ok(grant);
     }
-    grants(server, secret, request).await?;
+    known(server, credential, request).await?;
     Err(out_of_scope(name))
 }
 
@@ -82,14 +139,14 @@ pub(super) fn out_of_scope(name: &str) -> Problem {
 async fn look_up(
     server: &Arc<Server>,
     agent: &Arc<Agent>,
-    secret: &str,
+    credential: &Credential,
     request: &Parts,
 ) -> Result<Option<Grant>, Problem> {
-    if !tokens::is_well_formed(secret) {
+    if matches!(credential, Credential::Malformed) {
         return Ok(None);
     }
-    let secret = secret.to_owned();
-    let found = agent.read(move |db| tokens::find(db, &secret)).await;
+    let (credential, oidc, name) = (credential.clone(), server.oidc.clone(), agent.name.clone());
+    let found = agent.read(move |db| credential.look_up(db, oidc.as_deref(), &name)).await;
     let found = found.map_err(|problem| {
         // The cause can name hosts and files, and nobody has been authenticated.
         tracing::error!(agent = agent.name, error = problem.detail, "cannot read tokens");
@@ -104,7 +161,7 @@ async fn look_up(
 }
 
 impl Grant {
-    fn is_in_scope(&self) -> bool {
+    pub fn is_in_scope(&self) -> bool {
         self.token.agents.contains(&self.agent.name)
     }
 
@@ -116,20 +173,51 @@ impl Grant {
         }
     }
 
+    pub fn approver(&self, note: Option<String>) -> Approver {
+        self.token.groups.iter().fold(Approver::with(&self.token.name, note, None), Approver::group)
+    }
+
+    pub fn operator(&self, note: Option<String>) -> Result<Operator, Problem> {
+        Ok(Operator { name: self.token.name.clone(), note: checked(note)? })
+    }
+
+    pub async fn set_paused(
+        &self,
+        is_paused: bool,
+        note: Option<String>,
+    ) -> Result<State, Problem> {
+        let state =
+            Controls::of(&self.agent.host()).set_paused(is_paused, self.operator(note)?).await?;
+        tracing::info!(
+            agent = self.agent.name,
+            token = self.token.name,
+            "{}",
+            if is_paused { "paused" } else { "resumed" }
+        );
+        Ok(state)
+    }
+
+    /// Decides in a task of its own, which the node waits for before it stops.
+    pub fn decide_aside(
+        &self,
+        id: String,
+        decision: Decision,
+        note: Option<String>,
+    ) -> JoinHandle<Result<Proposal, Problem>> {
+        let (grant, in_hand) = (self.clone(), self.server.stopping.subscribe());
+        tokio::spawn(async move {
+            let _in_hand = in_hand;
+            grant.decide(&id, decision, note).await
+        })
+    }
+
     pub async fn decide(
         &self,
         id: &str,
         decision: Decision,
         note: Option<String>,
     ) -> Result<Proposal, Problem> {
-        let note = note.filter(|note| !note.trim().is_empty());
-        if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE) {
-            return Err(Problem::new(
-                Kind::Input,
-                format!("a note may be at most {MAX_NOTE} bytes"),
-            ));
-        }
-        let (host, approver) = (self.agent.host(), Approver::with(&self.token.name, note, None));
+        let (host, approver) = (self.agent.host(), self.approver(checked(note)?));
         // The gate would tell how another agent's proposal ended.
         let (run, name) = (ledger::run_of(id).to_owned(), &self.agent.name);
         let started = self.agent.read(move |db| ledger::started(db, &run)).await?;
@@ -157,6 +245,15 @@ impl Grant {
         let (token, outcome) = (&self.token.name, decided.outcome);
         tracing::info!(agent = name, proposal = id, token, %outcome, "decided");
         Ok(decided)
+    }
+}
+
+fn checked(note: Option<String>) -> Result<Option<String>, Problem> {
+    match note.filter(|note| !note.trim().is_empty()) {
+        Some(note) if note.len() > MAX_NOTE => {
+            Err(Problem::new(Kind::Input, format!("a note may be at most {MAX_NOTE} bytes")))
+        }
+        note => Ok(note),
     }
 }
 

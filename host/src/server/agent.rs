@@ -1,10 +1,10 @@
 //! One manifest that is being served: its present policy, and its share of the node.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use proviso_store::Snapshot;
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, Runtime};
 
 use super::problem::{Kind, Problem};
 use crate::Reach;
@@ -14,18 +14,29 @@ use crate::{Builder, Error, ErrorKind, Host, Run};
 pub(super) struct Agent {
     pub name: String,
     pub source: Source,
+    /// Whether it came from a folder of projects, and so may go again.
+    pub is_from_a_folder: bool,
     loaded: RwLock<Arc<Loaded>>,
     /// Keeps two reloads in the order that they were asked for.
     reloading: tokio::sync::Mutex<()>,
-    pub runtime: Handle,
+    /// Why the last reload failed, if it did.
+    error: Mutex<Option<String>>,
+    /// Held while an upload is read and compiled.
+    pub uploading: tokio::sync::Mutex<()>,
+    /// Threads of its own. The operating system then shares the cores between agents, however many
+    /// guests one of them has looping, and no guest runs on a thread that serves HTTP.
+    threads: Mutex<Option<Runtime>>,
+    runtime: Handle,
     /// Runs in hand, under this policy or an earlier one.
     running: AtomicUsize,
+    pub is_retired: AtomicBool,
 }
 
 /// A manifest and its components, all checked and compiled.
 pub(super) struct Loaded {
     pub host: Host,
-    pub reach: Reach,
+    /// With the manifest's own component.
+    reach: Arc<Reach>,
 }
 
 impl Loaded {
@@ -41,28 +52,54 @@ impl Loaded {
             let binary = agent.path.is_some().then(|| agent.binary()).transpose()?;
             Ok(Reach::new(binary.as_ref(), Some(&policy)))
         });
-        Ok(Self { reach: reach.await?, host })
+        Ok(Self { reach: Arc::new(reach.await?), host })
     }
 
     pub fn concurrency(&self) -> usize {
         self.host.gate().policy.settings.limits.concurrency
     }
 
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.host.gate().policy.settings.agent.name
     }
 }
 
 impl Agent {
-    pub fn new(source: Source, loaded: Loaded, runtime: Handle) -> Self {
-        Self {
+    pub fn new(source: Source, loaded: Loaded, is_from_a_folder: bool) -> anyhow::Result<Self> {
+        let threads = super::runtime("proviso-agent", loaded.concurrency())?;
+        Ok(Self {
             name: loaded.name().to_owned(),
             source,
+            is_from_a_folder,
             loaded: RwLock::new(Arc::new(loaded)),
             reloading: tokio::sync::Mutex::new(()),
-            runtime,
+            error: Mutex::new(None),
+            uploading: tokio::sync::Mutex::new(()),
+            runtime: threads.handle().clone(),
+            threads: Mutex::new(Some(threads)),
             running: AtomicUsize::new(0),
+            is_retired: AtomicBool::new(false),
+        })
+    }
+
+    pub fn take_threads(&self) -> Option<Runtime> {
+        self.threads.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub fn error(&self) -> Option<String> {
+        self.error.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// With the component that is live.
+    pub async fn reach(&self) -> Result<Arc<Reach>, Problem> {
+        let loaded = self.loaded();
+        let (component, policy) =
+            (loaded.host.component().await?, loaded.host.gate().policy.clone());
+        if Arc::ptr_eq(&component, &loaded.host.guests().agent) {
+            return Ok(loaded.reach.clone());
         }
+        Ok(off_runtime(move || Ok(Arc::new(Reach::new(Some(&component.binary()?), Some(&policy)))))
+            .await?)
     }
 
     pub fn loaded(&self) -> Arc<Loaded> {
@@ -107,10 +144,13 @@ impl Agent {
         let opened =
             Loaded::open(&self.source).await.and_then(|new| match new.name() == self.name {
                 true => Ok(new),
-                false => {
-                    Err(Error::new(ErrorKind::Manifest, "a new `[agent] name` needs a restart"))
-                }
+                false => Err(Error::new(
+                    ErrorKind::Manifest,
+                    "a new `[agent] name` is a new agent: restart, or give it a new folder",
+                )),
             });
+        *self.error.lock().unwrap_or_else(PoisonError::into_inner) =
+            opened.as_ref().err().map(Error::to_string);
         match opened {
             Ok(new) => {
                 let policy = new.host.gate().policy.hash.clone();
@@ -126,6 +166,13 @@ impl Agent {
                 false
             }
         }
+    }
+}
+
+/// The last holder of an agent is a task, which may not block.
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.take_threads().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

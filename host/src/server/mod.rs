@@ -7,20 +7,22 @@ mod agent;
 mod api;
 mod chores;
 mod console;
+mod fleet;
+mod folder;
 mod metrics;
+pub(crate) mod oidc;
 mod problem;
 mod reading;
 mod requests;
 mod signals;
 pub(crate) mod tokens;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware;
 use axum::serve::ListenerExt;
@@ -28,7 +30,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use self::agent::{Agent, Loaded};
+use self::fleet::Fleet;
+use self::folder::Folder;
 use self::metrics::Metrics;
 use self::signals::{Signal, Signals};
 use crate::project::Source;
@@ -38,10 +41,15 @@ pub(crate) struct Options {
     pub listen: SocketAddr,
     pub max_body: usize,
     pub grace: Duration,
+    /// The age at which runs are pruned.
+    pub keep: Option<Duration>,
+    pub oidc: Option<oidc::Provider>,
 }
 
 struct Server {
-    agents: BTreeMap<String, Arc<Agent>>,
+    fleet: Fleet,
+    keep: Option<Duration>,
+    oidc: Option<Arc<oidc::Provider>>,
     metrics: Metrics,
     max_body: usize,
     /// True once it has been told to stop. Every piece of work in hand holds a receiver.
@@ -49,7 +57,10 @@ struct Server {
 }
 
 /// Blocks until it is told to stop. False if work had to be abandoned.
-pub(crate) fn serve(options: Options, announce: impl FnOnce(SocketAddr)) -> anyhow::Result<bool> {
+pub(crate) fn serve(
+    mut options: Options,
+    announce: impl FnOnce(SocketAddr),
+) -> anyhow::Result<bool> {
     tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
@@ -59,36 +70,39 @@ pub(crate) fn serve(options: Options, announce: impl FnOnce(SocketAddr)) -> anyh
         .log_internal_errors(false)
         .init();
     allow_many_sockets();
-    let (front, mut runtimes) = (runtime("proviso-http", usize::MAX)?, Vec::new());
-    let served = open(&options, &front, &mut runtimes)
-        .and_then(|server| front.block_on(run(Arc::new(server), &options, announce)));
+    let server = Arc::new(Server {
+        fleet: Fleet::default(),
+        keep: options.keep,
+        oidc: options.oidc.take().map(Arc::new),
+        metrics: Metrics::new(),
+        max_body: options.max_body,
+        stopping: watch::Sender::new(false),
+    });
+    let front = runtime("proviso-http", usize::MAX)?;
+    let served = front.block_on(run(server.clone(), &options, announce));
     // In this order, the client of an abandoned run sees a lost connection and not a crash.
-    for runtime in [front].into_iter().chain(runtimes) {
+    for runtime in [front]
+        .into_iter()
+        .chain(server.fleet.agents().iter().filter_map(|agent| agent.take_threads()))
+    {
         runtime.shutdown_timeout(Duration::from_secs(5));
     }
     served
 }
 
-/// Each agent gets threads of its own. The operating system then shares the cores between agents,
-/// however many guests one of them has looping, and no guest runs on a thread that serves HTTP.
-fn open(options: &Options, front: &Runtime, runtimes: &mut Vec<Runtime>) -> anyhow::Result<Server> {
-    let mut agents = BTreeMap::<String, Arc<Agent>>::new();
-    for source in &options.sources {
-        let loaded = front.block_on(Loaded::open(source))?;
-        let own = runtime("proviso-agent", loaded.concurrency())?;
-        let agent = Arc::new(Agent::new(source.clone(), loaded, own.handle().clone()));
-        runtimes.push(own);
-        if let Some(other) = agents.insert(agent.name.clone(), agent) {
-            bail!(
-                "{} and {} are both the agent `{}`: give each its own `name` under [agent]",
-                other.source.manifest_file().display(),
-                source.manifest_file().display(),
-                other.name
-            );
-        }
+/// A manifest that is named has to load. One in a folder may fail, and the others are served.
+async fn open(server: &Arc<Server>, sources: &[Source]) -> anyhow::Result<()> {
+    let (folders, manifests): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(Folder::is_one);
+    for source in manifests {
+        server.add(source, false).await?;
     }
-    let stopping = watch::Sender::new(false);
-    Ok(Server { agents, metrics: Metrics::new(), max_body: options.max_body, stopping })
+    for source in folders {
+        let cannot_read = format!("cannot read {}", source.manifest.display());
+        tokio::spawn(
+            Folder::open(server, source).await.context(cannot_read)?.follow(server.clone()),
+        );
+    }
+    Ok(())
 }
 
 fn runtime(name: &str, most_threads: usize) -> anyhow::Result<Runtime> {
@@ -103,6 +117,7 @@ async fn run(
     options: &Options,
     announce: impl FnOnce(SocketAddr),
 ) -> anyhow::Result<bool> {
+    open(&server, &options.sources).await?;
     let mut signals = Signals::new().context("cannot listen for signals")?;
     let listener =
         listen(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
@@ -116,17 +131,16 @@ async fn run(
     let http = axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app)
         .with_graceful_shutdown(async move { drop(stopping.wait_for(|stop| *stop).await) });
     let http = tokio::spawn(http.into_future());
-    chores::start(&server);
     announce(address);
-    let agents: Vec<_> = server.agents.keys().map(String::as_str).collect();
+    let agents: Vec<_> = server.fleet.agents().iter().map(|agent| agent.name.clone()).collect();
     tracing::info!(%address, agents = agents.join(","), "listening");
     if !address.ip().is_loopback() {
         tracing::warn!("tokens cross the network in the clear unless a proxy in front adds TLS");
     }
 
     while signals.next().await == Signal::Reload {
-        for agent in server.agents.values() {
-            let (server, agent) = (server.clone(), agent.clone());
+        for agent in server.fleet.agents() {
+            let server = server.clone();
             tokio::spawn(async move { server.metrics.reloaded(&agent, agent.reload().await) });
         }
     }
@@ -135,8 +149,8 @@ async fn run(
     let drained = async {
         let _ = http.await;
         server.stopping.closed().await;
-        for agent in server.agents.values() {
-            chores::report(agent, "checkpoint", agent.host().close().await);
+        for agent in server.fleet.agents() {
+            chores::report(&agent, "checkpoint", agent.host().close().await);
         }
     };
     let is_clean = tokio::select! {

@@ -19,7 +19,7 @@ pub(super) struct Problem {
     pub kind: Kind,
     /// What was wrong, for a person to read.
     pub detail: String,
-    /// How far a run had got when the database failed.
+    /// How far a run had got when the database failed, or the agent was paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Run>)]
     pub run: Option<Box<Run>>,
@@ -37,6 +37,7 @@ pub(super) enum Kind {
     Overloaded,
     Database,
     Service,
+    Paused,
     Internal,
 }
 
@@ -49,7 +50,7 @@ impl Problem {
             Kind::NotFound => StatusCode::NOT_FOUND,
             Kind::Conflict => StatusCode::CONFLICT,
             Kind::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            Kind::Database | Kind::Service => StatusCode::SERVICE_UNAVAILABLE,
+            Kind::Database | Kind::Service | Kind::Paused => StatusCode::SERVICE_UNAVAILABLE,
             Kind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::with_status(status, kind, detail)
@@ -78,6 +79,7 @@ impl From<Error> for Problem {
             ErrorKind::Conflict | ErrorKind::Agent => Kind::Conflict,
             ErrorKind::Forbidden => Kind::Forbidden,
             ErrorKind::Database => Kind::Database,
+            ErrorKind::Paused => Kind::Paused,
             ErrorKind::Service => Kind::Service,
             ErrorKind::Manifest | ErrorKind::Internal => Kind::Internal,
         };
@@ -92,7 +94,9 @@ impl IntoResponse for Problem {
             (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(&self)).into_response();
         let advice = match self.kind {
             Kind::Unauthenticated => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            Kind::Overloaded | Kind::Database | Kind::Service => Some((header::RETRY_AFTER, "1")),
+            Kind::Overloaded | Kind::Database | Kind::Service | Kind::Paused => {
+                Some((header::RETRY_AFTER, "1"))
+            }
             _ => None,
         };
         response

@@ -1,5 +1,6 @@
 //! One agent's part of the database, a page at a time. The API and the console both read it here.
 
+use axum::http::StatusCode;
 use proviso_gate::Undelivered;
 use proviso_policy::value::clip;
 use proviso_store::ledger::{self, Link, RunRecord};
@@ -10,12 +11,12 @@ use utoipa::{IntoParams, ToSchema};
 use super::agent::Agent;
 use super::metrics::Backlog;
 use super::problem::{Kind, Problem};
-use crate::audit::Summary;
+use crate::audit::{Summary, list_runs};
+use crate::cli::values;
+use crate::run::Listing;
 use crate::{Hold, Outcome, Run};
 
-/// A page of a search looks at no more runs than this many batches have.
-const BATCHES: usize = 20;
-const BATCH: i64 = 500;
+const MAX_TEXT: usize = 256;
 
 /// A page of entries ends once it has this much.
 const PAGE_BYTES: usize = 4 << 20;
@@ -47,27 +48,86 @@ pub(super) struct Page<T> {
     pub next: Option<String>,
 }
 
-impl<T> Page<T> {
-    /// From up to one item more than the limit.
-    fn cut(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> String) -> Self {
-        let has_more = items.len() > limit;
-        items.truncate(limit);
-        Self { next: items.last().filter(|_| has_more).map(cursor), items }
+impl<T> From<ledger::Page<T>> for Page<T> {
+    fn from(ledger::Page { items, next }: ledger::Page<T>) -> Self {
+        Self { items, next }
+    }
+}
+
+/// It is only described. [`listing`] reads the query, since a key may be repeated.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code)]
+pub(super) struct Filters {
+    /// Only those with this text, in upper or lower case.
+    #[param(max_length = 256)]
+    q: Option<String>,
+    /// Only for a caller with these fields, each as KEY=VALUE.
+    caller: Option<Vec<String>>,
+    /// Only with a proposal of this action.
+    action: Option<String>,
+    /// Only with a proposal that now has this outcome.
+    outcome: Option<Outcome>,
+    /// Only with a proposal that has these args, each as KEY=VALUE.
+    arg: Option<Vec<String>>,
+    /// Only of runs from this time on: a timestamp, a date, or an age such as 7d.
+    since: Option<String>,
+    /// Only of runs before this time.
+    until: Option<String>,
+    /// Only the runs that record what an operator did.
+    operations: Option<bool>,
+}
+
+/// A key with no value is as if it were not there.
+pub(super) fn listing(query: Vec<(String, String)>, paging: Paging) -> Result<Listing, Problem> {
+    let mut listing =
+        Listing { limit: paging.limit()?, cursor: paging.cursor, ..Listing::default() };
+    for (key, value) in query.into_iter().filter(|(_, value)| !value.is_empty()) {
+        let (filter, wrong) =
+            (&mut listing.filter, |why: &str| Problem::new(Kind::Input, format!("`{key}`: {why}")));
+        match &*key {
+            "q" if value.chars().count() > MAX_TEXT => {
+                return Err(Problem::new(
+                    Kind::Input,
+                    format!("the text to search for may be at most {MAX_TEXT} characters"),
+                ));
+            }
+            "q" => listing.text = value,
+            "caller" => filter.caller.push(values::pair(&value).map_err(wrong)?),
+            "arg" => filter.args.push(values::pair(&value).map_err(wrong)?),
+            "action" => filter.action = Some(value),
+            "outcome" => {
+                let outcome = values::outcome(&value).map_err(|why| {
+                    Problem::with_status(
+                        StatusCode::BAD_REQUEST,
+                        Kind::Input,
+                        format!("`outcome`: {why}"),
+                    )
+                });
+                filter.outcome = Some(outcome?);
+            }
+            "since" => filter.since = Some(values::past(&value).map_err(wrong)?),
+            "until" => filter.before = Some(values::past(&value).map_err(wrong)?),
+            "operations" => {
+                filter.operations = value.parse().map_err(|_| wrong("expected true or false"))?
+            }
+            _ => {}
+        }
+    }
+    match listing.filter.caller.len() + listing.filter.args.len() {
+        ..=16 => Ok(listing),
+        _ => Err(Problem::new(Kind::Input, "a filter may have at most 16 of `caller` and `arg`")),
     }
 }
 
 impl Agent {
-    pub async fn holds(&self, paging: Paging) -> Result<Page<Hold>, Problem> {
-        let (limit, after) = (paging.limit()?, paging.cursor.unwrap_or_default());
+    pub async fn holds(&self, listing: Listing) -> Result<Page<Hold>, Problem> {
         let host = self.host();
-        let holds = host.holds_at(host.gate().clock.now(), after, limit as i64 + 1).await?;
-        Ok(Page::cut(holds, limit, |hold| hold.proposal.id.clone()))
+        Ok(host.list_holds(host.gate().clock.now(), listing).await?.into())
     }
 
-    pub async fn outbox(&self, paging: Paging) -> Result<Page<Undelivered>, Problem> {
-        let (limit, after) = (paging.limit()?, paging.cursor.unwrap_or_default());
-        let rows = self.host().outbox(after, limit as i64 + 1).await?;
-        Ok(Page::cut(rows, limit, |row| row.id.clone()))
+    pub async fn outbox(&self, listing: Listing) -> Result<Page<Undelivered>, Problem> {
+        Ok(self.host().list_outbox(listing).await?.into())
     }
 
     pub async fn backlog(&self) -> Result<Backlog, Problem> {
@@ -80,27 +140,9 @@ impl Agent {
     }
 
     /// Newest first.
-    pub async fn runs(
-        &self,
-        text: &str,
-        outcome: Option<Outcome>,
-        paging: Paging,
-    ) -> Result<Page<Summary>, Problem> {
-        if text.len() > 256 {
-            return Err(Problem::new(
-                Kind::Input,
-                "the text to search for may be at most 256 bytes",
-            ));
-        }
-        // As the ledger's JSON spells it.
-        let quoted = serde_json::Value::from(text).to_string();
-        let search = Search {
-            agent: self.name.clone(),
-            text: quoted[1..quoted.len() - 1].to_owned(),
-            outcome,
-        };
-        let limit = paging.limit()?;
-        self.read(move |db| search.page(db, paging.cursor, limit)).await
+    pub async fn runs(&self, listing: Listing) -> Result<Page<Summary>, Problem> {
+        let name = self.name.clone();
+        self.read(move |db| Ok(list_runs(db, Some(&name), &listing)?.into())).await
     }
 
     pub async fn run(&self, id: &str) -> Result<Run, Problem> {
@@ -130,7 +172,7 @@ impl Agent {
     }
 
     /// Agents may share a database, and none sees another's runs.
-    async fn read_run<T: Send + 'static>(
+    pub async fn read_run<T: Send + 'static>(
         &self,
         id: &str,
         job: impl FnOnce(&mut Snapshot<'_>, &str) -> proviso_store::Result<T> + Send + 'static,
@@ -143,42 +185,5 @@ impl Agent {
         found.await?.ok_or_else(|| {
             Problem::new(Kind::NotFound, format!("`{}` has no run `{}`", self.name, clip(id, 64)))
         })
-    }
-}
-
-struct Search {
-    agent: String,
-    text: String,
-    outcome: Option<Outcome>,
-}
-
-impl Search {
-    fn page(
-        &self,
-        db: &mut Snapshot<'_>,
-        mut before: Option<String>,
-        limit: usize,
-    ) -> proviso_store::Result<Page<Summary>> {
-        let mut items = Vec::new();
-        for _ in 0..BATCHES {
-            let batch = ledger::runs_of(db, &self.agent, self.outcome, before.as_deref(), BATCH)?;
-            if batch.is_empty() {
-                return Ok(Page { items, next: None });
-            }
-            for run in batch {
-                if ledger::mentions(db, &run, &self.text)? {
-                    // The index only narrows the search: the run's own entry says whose it is.
-                    items.extend(
-                        Some(Summary::load(db, &run)?)
-                            .filter(|summary| summary.agent == self.agent),
-                    );
-                }
-                if items.len() > limit {
-                    return Ok(Page::cut(items, limit, |summary| summary.run.clone()));
-                }
-                before = Some(run);
-            }
-        }
-        Ok(Page { items, next: before })
     }
 }

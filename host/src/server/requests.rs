@@ -16,6 +16,8 @@ use crate::Error;
 /// How many requests may be in hand, over and above the runs that the agents have room for.
 const SPARE_REQUESTS: usize = 1024;
 
+pub(super) const NO_ROUTE: &str = "there is no such route: /openapi.json lists them";
+
 /// No page has a script, and none may be framed.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; \
                               form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -54,16 +56,21 @@ async fn logged(server: &Server, mut request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("none", MatchedPath::as_str);
     let is_probe = matches!(route, "/healthz" | "/readyz");
+    let is_for_a_person = path == "/console" || path.starts_with("/console/");
     request.extensions_mut().insert(holder.clone());
 
     let response = match refusal(server, &request).filter(|_| !is_probe) {
         Some(problem) => problem.into_response(),
         None => as_problem(server, next.run(request).await).await,
     };
+    let response = if is_for_a_person { super::console::as_page(response) } else { response };
     let (status, took) = (response.status().as_u16(), started.elapsed());
     server.metrics.request(route, status, took);
     // Other details can quote the request, which belongs in the ledger and not in the log.
-    let problem = response.extensions().get::<Problem>().filter(|_| status >= 500);
+    let problem = response
+        .extensions()
+        .get::<Problem>()
+        .filter(|problem| status >= 500 && problem.kind != Kind::Paused);
     let (token, ms) = (holder.0.get(), took.as_micros() as f64 / 1000.0);
     match problem {
         Some(problem) => {
@@ -76,7 +83,7 @@ async fn logged(server: &Server, mut request: Request, next: Next) -> Response {
 }
 
 fn refusal(server: &Server, request: &Request) -> Option<Problem> {
-    let runs: usize = server.agents.values().map(|agent| agent.loaded().concurrency()).sum();
+    let runs: usize = server.fleet.agents().iter().map(|agent| agent.loaded().concurrency()).sum();
     if server.stopping.receiver_count() > runs + SPARE_REQUESTS {
         return Some(Problem::new(Kind::Overloaded, "this node has too many requests in hand"));
     }
@@ -96,9 +103,7 @@ async fn as_problem(server: &Server, response: Response) -> Response {
     let (mut parts, body) = response.into_parts();
     let said = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let (kind, detail) = match status {
-        StatusCode::NOT_FOUND => {
-            (Kind::NotFound, "there is no such route: /openapi.json lists them".to_owned())
-        }
+        StatusCode::NOT_FOUND => (Kind::NotFound, NO_ROUTE.to_owned()),
         StatusCode::METHOD_NOT_ALLOWED => {
             (Kind::Input, "this route does not take that method".to_owned())
         }

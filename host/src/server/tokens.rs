@@ -34,6 +34,16 @@ pub(crate) enum Role {
     Approve,
     /// Read the ledger, the reach and the metrics
     Audit,
+    /// Pause, resume and roll back
+    Operate,
+    /// Upload the agent's component, and roll back
+    Deploy,
+    /// Read the metrics, and nothing else
+    Metrics,
+}
+
+impl Role {
+    pub const OF_THE_CONSOLE: [Self; 3] = [Self::Approve, Self::Audit, Self::Operate];
 }
 
 impl fmt::Display for Role {
@@ -51,6 +61,11 @@ pub(crate) struct Token {
     pub roles: BTreeSet<Role>,
     pub agents: BTreeSet<String>,
     pub created: Timestamp,
+    /// Those of its holder, for an action's `approver_group`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
 }
 
 impl Token {
@@ -74,7 +89,10 @@ impl Token {
         let secret = format!("{PREFIX}{}", hex::encode(bytes));
         let (id, created) = (format!("{:.12}", sha256(&secret)), SystemClock.now());
         let (roles, agents) = (BTreeSet::from_iter(roles), BTreeSet::from_iter(agents));
-        Ok((Self { id, name, roles, agents, created }, secret))
+        Ok((
+            Self { id, name, roles, agents, created, groups: BTreeSet::new(), expires: None },
+            secret,
+        ))
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -93,8 +111,10 @@ pub(crate) fn add(tx: &mut Transaction<'_>, token: &Token, secret: &str) -> Resu
     tokens::add(tx, &sha256(secret), token)
 }
 
-pub(super) fn find(db: &mut Snapshot<'_>, secret: &str) -> Result<Option<Token>> {
-    tokens::find(db, &sha256(secret))
+/// None if it is not known, or has expired.
+pub(super) fn find(db: &mut Snapshot<'_>, hash: &str) -> Result<Option<Token>> {
+    let token: Option<Token> = tokens::find(db, hash)?;
+    Ok(token.filter(|token| token.expires.is_none_or(|expires| SystemClock.now() < expires)))
 }
 
 /// Oldest first.

@@ -39,7 +39,7 @@ pub async fn apply(gate: Arc<Gate>, request: Request, run: String) -> Told {
             (gate.journal(&run), run, record.proposals.into_values().collect())
         }
         Claim::Answered(_, record) => return Ok(record.proposals.into_values().collect()),
-        Claim::Misused => bail!("every request has the same binding"),
+        Claim::Misused | Claim::Removed => bail!("every request has the same binding"),
     };
     let caller = Value::record([("customer", request.customer.into())]);
     journal.key = Some(key.clone());

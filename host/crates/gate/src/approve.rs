@@ -14,6 +14,9 @@ use crate::{Approver, Docket, Gate, GateError, Identity, deliver};
 /// later, such as a service being down, is an error and leaves it held.
 pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
     let hold = for_approver(gate, id, &approver).await?;
+    if let Some(why) = approver.cannot_approve(&gate.policy, &hold) {
+        return Err(GateError::Forbidden(why));
+    }
     agree(gate, hold, approver).await
 }
 
@@ -65,6 +68,7 @@ fn needs(hold: &Hold, party: Party) -> Result<(), GateError> {
 
 async fn agree(gate: &Gate, hold: Hold, approver: Approver) -> Result<Proposal, GateError> {
     needs(&hold, approver.party)?;
+    gate.ensure_running().await?;
     let id = &hold.proposal.id.clone();
     let proposed = Proposed::new(hold.proposal.action.clone(), hold.proposal.args.to_string());
     let caller = gate.policy.caller.read("caller", &hold.caller.to_string());
@@ -166,14 +170,9 @@ async fn for_caller(
 
 async fn for_approver(gate: &Gate, id: &str, approver: &Approver) -> Result<Hold, GateError> {
     let hold = open_hold(gate, id, now(gate, approver)).await?;
-    let name = approver.name.trim().to_lowercase();
-    let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
-    let fields =
-        fields.map(|field| field.as_str().map_or_else(|| field.to_string(), str::to_owned));
-    if name.is_empty() {
+    if approver.name.trim().is_empty() {
         Err(GateError::Forbidden("the approver needs a name".to_owned()))
-    } else if fields.chain(hold.started_by.clone()).any(|party| party.trim().to_lowercase() == name)
-    {
+    } else if approver.asked_for(&hold) {
         let why = format!("`{}` asked for {id}, so someone else has to decide it", approver.name);
         Err(GateError::Forbidden(why))
     } else {

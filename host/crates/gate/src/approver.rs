@@ -1,7 +1,8 @@
 //! The person who decides a hold, or settles a request.
 
 use jiff::Timestamp;
-use proviso_policy::{Party, Policy};
+use proviso_policy::{Consent, Party, Policy, Proposal};
+use proviso_store::holds::Hold;
 use proviso_store::ledger::{Decided, Entry, Event, Ruling};
 
 /// The person who decides. You vouch for them: Proviso authenticates nobody.
@@ -12,6 +13,7 @@ pub struct Approver {
     pub(crate) note: Option<String>,
     pub(crate) now: Option<Timestamp>,
     pub(crate) party: Party,
+    pub(crate) groups: Vec<String>,
 }
 
 impl Approver {
@@ -25,10 +27,57 @@ impl Approver {
         Self { note: Some(note.into()), ..self }
     }
 
+    /// Says that they belong to this group, for an action's `approver_group`. Repeat it for each.
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.groups.push(group.into());
+        self
+    }
+
     /// With a time that stands in for the clock.
     #[doc(hidden)]
     pub fn with(name: impl Into<String>, note: Option<String>, now: Option<Timestamp>) -> Self {
-        Self { name: name.into(), note, now, party: Party::Approver }
+        Self { name: name.into(), note, now, party: Party::Approver, groups: Vec::new() }
+    }
+
+    /// Why their yes would not count.
+    #[doc(hidden)]
+    pub fn cannot_approve(&self, policy: &Policy, hold: &Hold) -> Option<String> {
+        let (name, Proposal { id, action, .. }) = (&self.name, &hold.proposal);
+        let own = self.consent(policy, action);
+        let is_theirs = |given: &Consent| {
+            (given.party, &given.group) == (own.party, &own.group)
+                && Consent::person(&given.by) == Consent::person(name)
+        };
+        match policy.actions.get(&**action).and_then(|action| action.approvers.group.as_ref()) {
+            Some(group) if own.group.is_none() => Some(format!(
+                "{id} needs an approver of the group `{group}`, and `{name}` is not in it"
+            )),
+            _ => hold
+                .consents
+                .iter()
+                .any(is_theirs)
+                .then(|| format!("`{name}` has approved {id} already, so someone else has to")),
+        }
+    }
+
+    /// Whether they are its caller, or started its run.
+    #[doc(hidden)]
+    pub fn asked_for(&self, hold: &Hold) -> bool {
+        let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
+        let fields =
+            fields.map(|field| field.as_str().map_or_else(|| field.to_string(), str::to_owned));
+        fields
+            .chain(hold.started_by.clone())
+            .any(|party| Consent::person(&party) == Consent::person(&self.name))
+    }
+
+    pub(crate) fn consent(&self, policy: &Policy, action: &str) -> Consent {
+        let group = policy.actions.get(action).and_then(|action| action.approvers.group.clone());
+        Consent::new(
+            self.party,
+            self.name.clone(),
+            group.filter(|group| self.groups.contains(group)),
+        )
     }
 
     pub(crate) fn yes(&self, policy: &Policy, proposal: &str) -> Entry {

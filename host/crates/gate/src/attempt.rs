@@ -10,16 +10,18 @@ use jiff::Timestamp;
 use proviso_policy::history::{Answers, Notes};
 use proviso_policy::value::to_json_text;
 use proviso_policy::{
-    Admitted, Bodies, Case, Consent, Consents, Context, Decision, Facts, Fetch, Grounds, Known,
-    Lookup, Needs, Outcome, Oversight, Performed, Plan, Policy, Proposal, Reservation, Review,
-    Rows, Stage, Usage, Verdict, Wanted, decide,
+    Admitted, Bodies, Case, Consents, Context, Decision, Facts, Fetch, Grounds, Known, Lookup,
+    Needs, Outcome, Oversight, Party, Performed, Plan, Policy, Proposal, Reservation, Review, Rows,
+    Stage, Usage, Verdict, Wanted, decide,
 };
 use proviso_store::history::Past;
 use proviso_store::holds::{self, Hold};
 use proviso_store::ledger::{Entry, Journal};
+use proviso_store::notices::{self, About};
 use proviso_store::outbox::{self, Delivery, Item, State, Tries};
 use proviso_store::{
-    Clock, Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, reservations,
+    Clock, Job, Performing, Question, Rest, Result, Snapshot, StoreError, Transaction, agents,
+    reservations,
 };
 use serde::Serialize;
 
@@ -141,11 +143,6 @@ impl Try {
     }
 }
 
-fn with_yes(mut hold: Hold, approver: &Approver) -> Hold {
-    hold.consents.push(Consent::new(approver.party, approver.name.clone()));
-    hold
-}
-
 /// Decides, and performs nothing.
 pub(crate) struct Look(pub Try);
 
@@ -165,8 +162,10 @@ impl Question for Look {
 
     fn answer(&self, db: &mut Snapshot<'_>, rows: &Rows) -> Result<Self::Output> {
         let (attempt, context) = (&*self.0.attempt, self.0.context());
-        let hold =
-            attempt.approval.as_ref().map(|(seen, approver)| with_yes(seen.clone(), approver));
+        let hold = attempt
+            .approval
+            .as_ref()
+            .map(|(seen, approver)| attempt.with_yes(seen.clone(), approver));
         Ok(self.0.decide(db, rows, &context, hold.as_ref())?.map(
             |Decision { checks, summary, grounds, verdict }| {
                 let mut proposal = attempt.proposal.clone();
@@ -220,6 +219,7 @@ impl Job for Commit {
         let unfinished = |reached| -> Result<Rest<'a, Self::Output>> {
             Ok(Box::new(|_| Ok((reached, Vec::new()))))
         };
+        agents::ensure_running(tx)?;
         let mut hold = None;
         if let Some((seen, approver)) = &attempt.approval {
             // Taking the hold frees its reservation, so the decision has to follow in this transaction.
@@ -228,7 +228,7 @@ impl Job for Commit {
                 return unfinished(Err(Slow::Bodies(requests)));
             }
             match holds::take_approved(tx, &attempt.proposal.id, seen, context.now)? {
-                Some(taken) => hold = Some(with_yes(taken, approver)),
+                Some(taken) => hold = Some(attempt.with_yes(taken, approver)),
                 None => return unfinished(Ok(None)),
             }
         }
@@ -287,6 +287,11 @@ impl Attempt {
         self.identity.now(&*self.clock)
     }
 
+    fn with_yes(&self, mut hold: Hold, approver: &Approver) -> Hold {
+        hold.consents.push(approver.consent(&self.policy, &self.admitted.action));
+        hold
+    }
+
     fn context(&self, now: Timestamp) -> Context {
         self.identity.context(now, Some(&self.proposal.id))
     }
@@ -309,9 +314,16 @@ impl Attempt {
         proposal: &mut Proposal,
     ) -> Result<Started<'p>> {
         match (verdict, &self.cannot) {
-            (Verdict::Hold { reason, needs, preview, reservation }, _) => {
+            (Verdict::Hold { reason, explained, needs, preview, reservation }, _) => {
                 proposal.set(Outcome::Held, Some(reason));
                 proposal.awaits = needs.first().copied();
+                let was_told = earlier.is_some_and(|hold| hold.needs.contains(&Party::Approver));
+                if self.policy.settings.notify.is_some()
+                    && needs.contains(&Party::Approver)
+                    && !was_told
+                {
+                    notices::queue(tx, About::Hold, proposal, 0)?;
+                }
                 let (started_by, lasts) = (
                     self.identity.started_by.as_deref(),
                     self.policy.actions[&self.admitted.action].hold_for,
@@ -324,6 +336,7 @@ impl Attempt {
                     lasts,
                     needs,
                     earlier,
+                    explained,
                     preview,
                     reservation,
                 };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proviso_policy::value::{Outgoing, clip};
-use proviso_policy::{Outcome, Policy, Proposal, Settlement};
+use proviso_policy::{Call, Outcome, Policy, Proposal, Returns, Settlement};
 use proviso_store::ledger::{Journal, Ruling};
 use proviso_store::outbox::{self as rows, Delivery, Item, State};
-use proviso_store::{Result, StoreError, plain};
+use proviso_store::{Result, StoreError, agents, plain};
 use serde::Serialize;
 
 use crate::delivery::{Locked, after};
@@ -28,6 +28,8 @@ const ORPHANED_AFTER: Duration = Duration::from_secs(3600);
 const UNKNOWN: &str =
     "this manifest does not have the effect that made it, so it waits for one that does";
 
+const OFF_THE_MENU: &str = "its action is not on the menu, so it is not sent";
+
 /// A row of the outbox, as a person sees it.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -37,6 +39,10 @@ pub struct Undelivered {
     pub state: State,
     pub action: String,
     pub args: serde_json::Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Whom it was proposed for.
+    pub caller: serde_json::Value,
     pub request: Outgoing,
     /// To look it up by at the service.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +54,15 @@ pub struct Undelivered {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub due: Option<jiff::Timestamp>,
+    /// How many of its proposal's requests came before it.
+    #[serde(skip)]
+    pub position: usize,
+    /// Whether an earlier try may have been acted on.
+    #[serde(skip)]
+    pub may_have_happened: bool,
+    /// What a person has to say of the answer, if they find that it happened.
+    #[serde(skip)]
+    pub returns: Option<Returns>,
     #[serde(skip)]
     pub told_to_wait: bool,
     /// How long past `due` this node leaves it to others.
@@ -58,15 +73,35 @@ pub struct Undelivered {
     pub services: BTreeSet<String>,
 }
 
-fn is_known(policy: &Policy, delivery: &Delivery) -> bool {
-    Settlement::is_possible(policy, &delivery.proposal.action, &delivery.requests[delivery.next])
+impl Locked<'_, '_> {
+    /// Why an operator has stopped it, if one has.
+    fn why_stopped(&mut self) -> Result<Option<String>> {
+        if !self.policy.is_on_the_menu(&self.item.delivery.proposal.action) {
+            return Ok(Some(OFF_THE_MENU.to_owned()));
+        }
+        match agents::ensure_running(self.tx) {
+            Err(paused @ StoreError::Paused(_)) => Ok(Some(paused.to_string())),
+            other => other.map(|()| None),
+        }
+    }
+}
+
+fn effect_of<'p>(policy: &'p Policy, delivery: &Delivery) -> Option<&'p Call> {
+    Settlement::effect_of(policy, &delivery.proposal.action, &delivery.requests[delivery.next])
 }
 
 impl Undelivered {
-    fn new(policy: &Policy, Item { state, due, mut delivery }: Item) -> Self {
-        let yields_for = if state != State::InDoubt && !is_known(policy, &delivery) {
+    pub fn new(
+        policy: &Policy,
+        Item { state, due, mut delivery }: Item,
+        caller: serde_json::Value,
+    ) -> Self {
+        let yields_for = if state != State::InDoubt && effect_of(policy, &delivery).is_none() {
             delivery.proposal.reason = Some(UNKNOWN.to_owned());
             ORPHANED_AFTER
+        } else if state != State::InDoubt && !policy.is_on_the_menu(&delivery.proposal.action) {
+            delivery.proposal.reason = Some(OFF_THE_MENU.to_owned());
+            Duration::MAX
         } else if delivery.policy.as_ref().is_some_and(|made_by| *made_by != policy.hash) {
             HEAD_START
         } else {
@@ -75,6 +110,12 @@ impl Undelivered {
         let left = delivery.requests[delivery.next..].iter();
         Self {
             yields_for,
+            caller,
+            position: delivery.next,
+            may_have_happened: state != State::Queued || delivery.current.doubt,
+            returns: effect_of(policy, &delivery)
+                .filter(|_| delivery.current.confirmed.is_none())
+                .map(|call| call.returns.clone()),
             services: left.map(|due| due.request.service.clone()).collect(),
             state,
             request: delivery.request().clone(),
@@ -85,6 +126,7 @@ impl Undelivered {
             id: delivery.proposal.id,
             action: delivery.proposal.action,
             args: delivery.proposal.args,
+            summary: delivery.proposal.summary,
             reason: delivery.proposal.reason,
         }
     }
@@ -105,12 +147,16 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
                 (State::Queued, _) if is_early && row.item.delivery.current.told_to_wait => {
                     Ok(false)
                 }
-                _ if !is_known(row.policy, &row.item.delivery) => {
+                _ if effect_of(row.policy, &row.item.delivery).is_none() => {
                     if row.tx.now() < after(row.item.due, ORPHANED_AFTER) {
                         row.item.delivery.proposal.reason = Some(UNKNOWN.to_owned());
                     } else {
                         row.doubt(Settlement::GONE)?;
                     }
+                    Ok(false)
+                }
+                _ if let Some(why) = row.why_stopped()? => {
+                    row.item.delivery.proposal.reason = Some(why);
                     Ok(false)
                 }
                 (_, Err(why)) => {
@@ -195,11 +241,15 @@ pub async fn resolve(
     }
 }
 
-/// Up to `limit` rows, oldest first, whose ids come after `after`.
+/// For senders: up to `limit` rows, oldest first, whose ids come after `after`. They have no `caller`.
 pub async fn outbox(gate: &Gate, after: String, limit: i64) -> Result<Vec<Undelivered>> {
     let agent = gate.policy.settings.agent.name.clone();
     let page = gate.reader.read(move |db| rows::page(db, &agent, &after, limit));
-    Ok(page.await?.into_iter().map(|item| Undelivered::new(&gate.policy, item)).collect())
+    Ok(page
+        .await?
+        .into_iter()
+        .map(|item| Undelivered::new(&gate.policy, item, serde_json::Value::Null))
+        .collect())
 }
 
 /// One transaction on one row, if it is still there.

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use proviso_policy::value::{Response, Value, clip, to_json_text};
 use proviso_policy::{Context, Outcome, Plan, Policy, Reading, Settlement};
 use proviso_store::ledger::{Entry, Event, Sent, Step, run_of};
+use proviso_store::notices::{self, About};
 use proviso_store::outbox::{self, Delivery, Item, State, Tries};
 use proviso_store::{Refusable, Result, Transaction, reservations};
 
@@ -152,7 +153,11 @@ impl<'a> Locked<'a, '_> {
     pub fn doubt(&mut self, why: &str) -> Result<()> {
         self.record(Step::InDoubt, Some(why), None);
         self.item.delivery.proposal.set(Outcome::Pending, Some(format!("in-doubt: {why}")));
-        self.entries.push(Entry::of(self.item.delivery.proposal.clone()));
+        let Delivery { proposal, next, .. } = &self.item.delivery;
+        self.entries.push(Entry::of(proposal.clone()));
+        if self.policy.settings.notify.is_some() {
+            notices::queue(self.tx, About::InDoubt, proposal, *next as u32 + 1)?;
+        }
         self.put(State::InDoubt, self.tx.now())
     }
 

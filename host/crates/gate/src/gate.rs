@@ -7,6 +7,7 @@ use proviso_policy::value::Value;
 use proviso_policy::{
     Admitted, Answer, Bodies, Outcome, Policy, Proposal, Proposed, Review, Unread, Wanted, admit,
 };
+use proviso_store::agents::{State, Watch};
 use proviso_store::ledger::{Entry, Event, Journal, run_of};
 use proviso_store::{Clock, LivePolicy, Reader, StoreError, Writer};
 
@@ -25,6 +26,7 @@ pub struct Gate {
     pub reader: Reader,
     /// A host that was opened for dry runs has none.
     pub writer: Option<Writer>,
+    watch: Watch,
 }
 
 impl Gate {
@@ -41,6 +43,7 @@ impl Gate {
             services,
             clock,
             writer,
+            watch: Watch::default(),
         }
     }
 
@@ -94,6 +97,21 @@ impl Gate {
         }
         docket.proposals.push(proposal);
         result
+    }
+
+    /// What an operator has set for the agent, as of a moment ago.
+    pub async fn state(&self) -> Result<Arc<State>, StoreError> {
+        let now = self.clock.now();
+        if let Some(state) = self.watch.recent(now) {
+            return Ok(state);
+        }
+        let agent = self.policy.settings.agent.name.clone();
+        Ok(self.watch.saw(now, self.reader.read(move |db| State::read(db, &agent)).await?))
+    }
+
+    /// Spares the work that would be refused later. It is each transaction that enforces a pause.
+    pub async fn ensure_running(&self) -> Result<(), StoreError> {
+        self.state().await?.ensure_running(&self.policy.settings.agent.name)
     }
 
     pub fn sources(&self) -> Sources {

@@ -16,6 +16,7 @@ mod fetch;
 mod gate;
 #[cfg(doctest)]
 mod misuse;
+mod notify;
 pub mod reads;
 pub mod services;
 mod staged;
@@ -26,3 +27,4 @@ pub use deliver::{Undelivered, deliver, outbox, resolve};
 pub use docket::{Docket, Identity, Reviewers};
 pub use error::GateError;
 pub use gate::Gate;
+pub use notify::notify;

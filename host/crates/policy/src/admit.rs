@@ -57,6 +57,12 @@ impl Proposed {
         (clip(&self.action, 128).into_owned(), Json::echo(&self.args))
     }
 
+    /// Undoes [`Self::as_sent`], unless only a hash was kept.
+    pub fn as_recorded(data: &str) -> Option<Self> {
+        let sent = &crate::value::document::parse(data).ok()?["sent"];
+        Some(Self::new(sent["action"].as_str()?.to_owned(), sent["args"].as_str()?.to_owned()))
+    }
+
     /// The exact text, for the ledger. Past a size, only its hash: refusing must stay cheap.
     pub fn as_sent(&self) -> String {
         const MAX_KEPT: usize = 64 << 10;

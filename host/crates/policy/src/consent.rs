@@ -1,5 +1,6 @@
 //! Who has to say yes to a held proposal, and who has.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,18 @@ pub struct Consent {
     pub party: Party,
     /// The approver, or whoever vouched for the caller.
     pub by: String,
+    /// The action's `approver_group`, to which they belonged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+}
+
+/// Who has to approve an action that is held.
+#[derive(Clone, Debug)]
+pub struct Approvers {
+    /// How many different people.
+    pub count: usize,
+    /// The group to which each has to belong.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,11 +48,22 @@ pub struct Consents {
     pub given: Vec<Consent>,
 }
 
+#[doc(hidden)]
 impl Consent {
-    #[doc(hidden)]
-    pub fn new(party: Party, by: String) -> Self {
-        Self { party, by }
+    pub fn new(party: Party, by: String, group: Option<String>) -> Self {
+        Self { party, by, group }
     }
+
+    /// The same for each spelling of a name.
+    pub fn person(name: &str) -> String {
+        name.trim().to_lowercase()
+    }
+}
+
+/// How many different people have approved.
+fn approvals<'a>(given: impl IntoIterator<Item = &'a Consent>) -> usize {
+    let approvals = given.into_iter().filter(|consent| consent.party == Party::Approver);
+    BTreeSet::from_iter(approvals.map(|consent| Consent::person(&consent.by))).len()
 }
 
 impl Consents {
@@ -47,8 +71,21 @@ impl Consents {
     pub fn of_one_approver() -> Self {
         Self {
             needed: vec![Party::Approver],
-            given: vec![Consent::new(Party::Approver, String::new())],
+            given: vec![Consent::new(Party::Approver, String::new(), None)],
         }
+    }
+
+    /// How many more have to approve: as many as the hold asked for, and as `now` asks for.
+    pub(crate) fn approvals_lacking(&self, now: Option<&Approvers>) -> usize {
+        let earlier = self.given.split_last().map_or(0, |(_, earlier)| approvals(earlier));
+        let needed = self.needed.iter().filter(|party| **party == Party::Approver).count();
+        let by_the_hold = (earlier + needed).saturating_sub(approvals(&self.given));
+        let by_the_policy = now.map_or(0, |Approvers { count, group }| {
+            let members =
+                self.given.iter().filter(|consent| group.is_none() || consent.group == *group);
+            count.saturating_sub(approvals(members))
+        });
+        by_the_hold.max(by_the_policy)
     }
 
     pub(crate) fn has(&self, party: Party) -> bool {

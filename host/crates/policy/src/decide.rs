@@ -13,8 +13,8 @@ use crate::history::Answers;
 use crate::review::{self, Answer, Review};
 use crate::value::{Decimal, unseen};
 use crate::{
-    Action, Admitted, CheckVerdict, Consents, Context, Expr, First, Party, Plan, Policy,
-    Reservation, Stage, checks, keys, preview,
+    Action, Admitted, Approvers, CheckVerdict, Consents, Context, Expr, First, Party, Plan, Policy,
+    Reservation, Stage, checks, explain, keys, preview,
 };
 
 /// What is to be decided.
@@ -85,6 +85,8 @@ pub enum Verdict<'p> {
     Fail(String),
     Hold {
         reason: String,
+        /// The same with its values, which the agent may not be told.
+        explained: Vec<String>,
         /// Who has still to say yes.
         needs: Vec<Party>,
         preview: Vec<serde_json::Value>,
@@ -122,11 +124,11 @@ impl<'p> Case<'p, '_> {
             .err()
     }
 
-    fn action(self) -> &'p Action {
+    pub(crate) fn action(self) -> &'p Action {
         &self.policy.actions[&self.proposal.action]
     }
 
-    fn env(self, history: &Answers) -> Env {
+    pub(crate) fn env(self, history: &Answers) -> Env {
         Env::new(self.policy, self.context, self.proposal.args.clone())
             .with_history(&self.action().rules, history)
     }
@@ -185,9 +187,8 @@ fn decide_in<'p>(
             checks.extend(reviews.iter().map(Review::verdict));
             waits.after_reviews(reviews)
         }
-        (Ok(waits), Oversight::Agreed { seen, consents }) => {
-            as_seen(action, &mut env, seen).map(|()| waits.after_consents(consents))
-        }
+        (Ok(waits), Oversight::Agreed { seen, consents }) => as_seen(action, &mut env, seen)
+            .map(|()| waits.after_consents(consents, &action.approvers)),
         (Err(refusal), _) => Err(refusal),
     };
     // Nobody is asked to agree to a sentence with a gap in it.
@@ -230,6 +231,8 @@ fn as_seen<'p>(
 struct Waits {
     caller: Option<String>,
     approver: Option<String>,
+    /// How many approvers, if any.
+    approvals: usize,
 }
 
 impl Waits {
@@ -245,15 +248,17 @@ impl Waits {
     }
 
     /// Whoever was needed when it was held, or is now, has to have said yes.
-    fn after_consents(self, consents: &Consents) -> Self {
+    fn after_consents(self, consents: &Consents, approvers: &Approvers) -> Self {
         let still = |party, now: Option<String>, what: &str| {
-            let then = consents.needed.contains(&party).then(|| format!("it still needs {what}"));
-            now.or(then).filter(|_| !consents.has(party))
+            now.or_else(|| {
+                consents.needed.contains(&party).then(|| format!("it still needs {what}"))
+            })
         };
-        Self {
-            caller: still(Party::Caller, self.caller, CONFIRMATION),
-            approver: still(Party::Approver, self.approver, APPROVAL),
-        }
+        let caller = still(Party::Caller, self.caller, CONFIRMATION)
+            .filter(|_| !consents.has(Party::Caller));
+        let approver = still(Party::Approver, self.approver, APPROVAL);
+        let approvals = consents.approvals_lacking(approver.as_ref().map(|_| approvers));
+        Self { caller, approver: approver.filter(|_| approvals > 0), approvals }
     }
 }
 
@@ -337,7 +342,7 @@ fn weigh<'p>(
         Some(budget) => {
             Err(Verdict::Reject(Stage::Budget, budget.reason.clone().unwrap_or_default()))
         }
-        None => Ok(Waits { caller, approver }),
+        None => Ok(Waits { caller, approver, approvals: action.approvers.count }),
     }
 }
 
@@ -345,18 +350,28 @@ fn weigh<'p>(
 fn pass<'p>(
     case: Case<'p, '_>,
     mut env: Env,
-    Waits { caller, approver }: Waits,
+    Waits { caller, approver, approvals }: Waits,
     reservation: Reservation,
 ) -> Verdict<'p> {
-    let waits = [(Party::Caller, caller), (Party::Approver, approver)];
-    let (needs, reasons): (Vec<_>, Vec<_>) =
-        waits.into_iter().filter_map(|(party, why)| Some((party, why?))).unzip();
-    let hold = (!needs.is_empty()).then(|| reasons.join("; and "));
+    let needs = caller.iter().map(|_| Party::Caller);
+    let needs =
+        Vec::from_iter(needs.chain(approver.iter().flat_map(|_| vec![Party::Approver; approvals])));
+    let hold = (!needs.is_empty())
+        .then(|| Vec::from_iter(caller.into_iter().chain(approver)).join("; and "));
     let verdict = || {
         let preview = hold.as_ref().map(|_| preview::of(case.action(), &mut env)).transpose()?;
+        let tests = case
+            .action()
+            .hold_if
+            .iter()
+            .chain(&case.action().confirm_if)
+            .filter(|_| hold.is_some());
+        let explained = tests.filter_map(|test| explain::why_true(test, &mut env)).collect();
         let plan = Plan::of_effects(case.policy, case.action(), env)?;
         Ok(match hold.zip(preview) {
-            Some((reason, preview)) => Verdict::Hold { reason, needs, preview, reservation },
+            Some((reason, preview)) => {
+                Verdict::Hold { reason, explained, needs, preview, reservation }
+            }
             None => Verdict::Apply { plan, reservation },
         })
     };

@@ -93,6 +93,23 @@ impl Env {
         repeat.when.as_ref().map_or(Ok(true), |when| self.evaluator(turn).test(when))
     }
 
+    /// The value of a fact, from that of each turn in which it applies.
+    pub fn over_turns(
+        &mut self,
+        repeat: &Repeat,
+        mut value: impl FnMut(&Turn, &mut Self) -> Slot,
+    ) -> Slot {
+        let mut values = Vec::new();
+        for turn in self.turns(repeat)? {
+            values.push(if self.applies(repeat, &turn)? {
+                value(&turn, self)?
+            } else {
+                Value::Null
+            });
+        }
+        Ok(combine(repeat, values))
+    }
+
     /// The turns in which an effect applies. Its `name`, at `slot`, starts as null in every turn.
     pub fn effect_turns(
         &mut self,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::checks::{self, Reported};
-use crate::env::{self, Env, Turn};
+use crate::env::{Env, Turn};
 use crate::expr::{EvalError, Meter, Slot};
 use crate::history::Question;
 use crate::lookup::{Cap, Key, Lookup, Rows};
@@ -148,17 +148,10 @@ impl<'p> Pass<'p, '_> {
     }
 
     fn fact(&mut self, fact: &'p Fact, env: &mut Env) -> Slot {
-        let (waits, mut values) = (self.waits, Vec::new());
-        for turn in env.turns(&fact.repeat)? {
-            let applies = env.applies(&fact.repeat, &turn)?;
-            values.push(if applies { self.turn(fact, &turn, env)? } else { Value::Null });
-        }
+        let waits = self.waits;
+        let value = env.over_turns(&fact.repeat, |turn, env| self.turn(fact, turn, env))?;
         // An error keeps the facts that rest on this one from being fetched too early.
-        if self.waits > waits {
-            Err(fault("it is not fetched yet"))
-        } else {
-            Ok(env::combine(&fact.repeat, values))
-        }
+        if self.waits > waits { Err(fault("it is not fetched yet")) } else { Ok(value) }
     }
 
     fn turn(&mut self, fact: &'p Fact, turn: &Turn, env: &mut Env) -> Slot {

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod admit;
+pub mod backtest;
 mod budget;
 mod call;
 mod catalog;
@@ -15,6 +16,7 @@ mod clock;
 mod consent;
 mod decide;
 mod env;
+mod explain;
 pub mod expr;
 mod facts;
 pub mod history;
@@ -44,7 +46,7 @@ pub use budget::{Budget, Claim, Reservation, Window};
 pub use call::{Call, Due};
 pub use check_verdict::{CheckStatus, CheckVerdict};
 pub use checks::Reported;
-pub use consent::{Consent, Consents, Party};
+pub use consent::{Approvers, Consent, Consents, Party};
 pub use decide::{
     Case, Decision, Earlier, Grounds, Known, Needs, Oversight, Usage, Verdict, decide,
 };
@@ -66,7 +68,7 @@ pub use request::{Encoding, Remote, Request, Shape};
 pub use returns::{Path, Returns};
 pub use review::{Answer, Review};
 pub use schema::{Kind, Schema};
-pub use settings::{Api, Limits, Model, ModelSource, Settings, Tools};
+pub use settings::{Api, Limits, Model, ModelSource, Notify, Settings, Tools};
 pub use settle::{Reading, Settlement};
 
 /// Property tests run the same cases every time.

@@ -70,6 +70,11 @@ impl Wanted {
     pub(crate) fn new(request: Outgoing, returns: &Arc<Returns>) -> Self {
         Self { request, returns: returns.clone(), terms: returns.to_string() }
     }
+
+    /// The same for reads that are alike.
+    pub(crate) fn key(&self) -> String {
+        to_json_text(&(&self.request, &self.terms))
+    }
 }
 
 impl PartialEq for Wanted {

@@ -11,7 +11,7 @@ use crate::clock::ClockUse;
 use crate::expr::Expr;
 use crate::history::{Trusted, Uses};
 use crate::value::{Column, Footprint, Statement, Text, Type, Value};
-use crate::{Budget, Call, Diagnostic, Manifest, Remote, Request, Schema, Settings};
+use crate::{Approvers, Budget, Call, Diagnostic, Manifest, Remote, Request, Schema, Settings};
 
 #[derive(Debug)]
 pub struct Policy {
@@ -65,6 +65,10 @@ impl Policy {
         let reports = self.reports.values().flat_map(|report| report.rules.remotes());
         let reads = queries.chain(reports).map(|remote| &remote.request);
         reads.chain(self.menu().flat_map(|(_, action)| action.requests()))
+    }
+
+    pub fn is_on_the_menu(&self, action: &str) -> bool {
+        self.menu().any(|(name, _)| **name == *action)
     }
 
     /// The actions that the agent may propose.
@@ -138,6 +142,7 @@ pub struct Action {
     pub summary: Option<Template>,
     /// How long a hold waits for a person.
     pub hold_for: Duration,
+    pub approvers: Approvers,
     /// The names of its reviewers, in order.
     pub review: Vec<Text>,
     /// The SQL effects, which come first in the manifest's list.
@@ -320,6 +325,8 @@ pub struct Sql {
     pub footprint: Footprint,
     /// As it was written, without its layout and comments.
     pub canonical: String,
+    /// The same, with a number in place of each `${…}`.
+    pub shape: String,
     /// A filter on the caller that every row has to pass, such as `customer_id = caller.id`.
     pub caller_filter: Option<String>,
     /// For a fact, the tables whose rows it locks. None where one writer excludes all others.

@@ -16,6 +16,7 @@ pub struct Settings {
     pub services: IndexMap<Text, Service>,
     pub model: Option<Model>,
     pub reviewers: IndexMap<Text, Reviewer>,
+    pub notify: Option<Notify>,
 }
 
 impl Settings {
@@ -28,6 +29,7 @@ impl Settings {
         self.services
             .values_mut()
             .chain(model)
+            .chain(self.notify.iter_mut().map(|notify| &mut notify.service))
             .for_each(|service| service.folder = folder.to_owned());
     }
 }
@@ -38,6 +40,8 @@ pub struct Agent {
     pub name: Text,
     pub component: Option<String>,
     pub sha256: Option<String>,
+    /// Whether an uploaded component may take the place of `component`.
+    pub deploy: bool,
     /// The menu, if it is narrower than all the actions.
     pub actions: Option<Vec<Text>>,
     /// Whether it may use `[model]`.
@@ -74,6 +78,15 @@ pub struct Reviewer {
     /// For one review. `limits.time` binds it too.
     pub time: Option<Duration>,
     pub config: Value,
+}
+
+/// The webhook that is told when something waits for a person.
+#[derive(Clone, Debug)]
+pub struct Notify {
+    pub service: Service,
+    pub secret: Setting,
+    /// Where people reach the server, with no slash at its end.
+    pub console: String,
 }
 
 /// See `[model]` in docs/manifest.md.

@@ -33,9 +33,9 @@ pub struct Settlement<'p> {
 impl<'p> Settlement<'p> {
     pub const GONE: &'static str = "the manifest no longer has the effect that made this request";
 
-    /// Whether this policy has the effect that made a request.
-    pub fn is_possible(policy: &Policy, action: &str, due: &Due) -> bool {
-        policy.actions.get(action).and_then(|action| call_of(action, due)).is_some()
+    /// The effect that made a request, if this policy has it.
+    pub fn effect_of(policy: &'p Policy, action: &str, due: &Due) -> Option<&'p Call> {
+        policy.actions.get(action).and_then(|action| call_of(action, due))
     }
 
     /// None if this policy does not have the effect that made the first of `requests`.

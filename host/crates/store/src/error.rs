@@ -22,6 +22,8 @@ pub enum StoreError {
     InDoubt(String),
     #[error("another process has taken over this run's key")]
     KeyLost,
+    #[error("the agent `{0}` is paused")]
+    Paused(String),
     /// Nothing was done. The policy has to be checked again.
     #[error("the database's schema is changing: try again")]
     SchemaChanged,

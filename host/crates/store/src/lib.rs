@@ -38,7 +38,10 @@ pub use self::live::LivePolicy;
 pub use self::location::Location;
 pub use self::migrate::Progress;
 pub use self::reader::Reader;
-pub use self::state::{history, holds, keys, outbox, proposals, reservations, sessions, tokens};
+pub use self::state::{
+    agents, components, history, holds, keys, notices, outbox, proposals, reservations, sessions,
+    sign_ins, tokens,
+};
 pub use self::transaction::{Performing, Snapshot, Transaction};
 pub use self::writer::Writer;
 

@@ -83,6 +83,11 @@ impl Location {
         self.file().is_some_and(|file| file.was_made_otherwise(scripts))
     }
 
+    /// Overwrites what is left of deleted rows in a SQLite file. Blocks.
+    pub fn scrub(&self, patience: std::time::Duration) -> Result<()> {
+        self.file().map_or(Ok(()), |file| file.scrub(patience))
+    }
+
     /// Two locations with the same one can share their connections.
     pub(crate) fn identity(&self) -> String {
         match self {

@@ -20,17 +20,18 @@ const STEP_BYTES: usize = 8 << 20;
 /// A row of the new ledger takes entries until it has this many bytes.
 const ROW_BYTES: usize = 16 << 10;
 
-const NEW_COLUMNS: [&str; 3] = [
+const NEW_COLUMNS: [&str; 4] = [
+    "proviso_budgets ADD COLUMN until BIGINT",
     "proviso_runs ADD COLUMN agent TEXT",
     "proviso_blobs ADD COLUMN base TEXT NOT NULL DEFAULT ''",
     "proviso_sessions ADD COLUMN turn TEXT",
 ];
 
-/// Whoever could use the old ledger can use the tables that take its place.
+/// Whoever could use the old ledger can use the tables that are new.
 const COPY_GRANTS: &str = "DO $$ DECLARE given record; BEGIN
     FOR given IN SELECT privilege_type, grantee FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         WHERE oid = 'proviso_ledger_1'::regclass LOOP
-        EXECUTE format('GRANT %s ON proviso_ledger, proviso_dictionaries, proviso_uses, proviso_callers, proviso_proposals TO %s',
+        EXECUTE format('GRANT %s ON NEW_TABLES TO %s',
             given.privilege_type, CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END);
     END LOOP; END $$";
 
@@ -85,9 +86,22 @@ fn start(tx: &mut Transaction<'_>) -> Result<()> {
     NEW_COLUMNS
         .iter()
         .try_for_each(|column| tables::define(tx, &format!("ALTER TABLE {column}")))?;
+    let mut new_tables = Vec::new();
+    for table in tables::names() {
+        new_tables.extend((!tx.connection.has_table(table)?).then_some(table));
+    }
     tables::create(tx)?;
     if is_postgres {
-        tx.own(COPY_GRANTS, &[])?;
+        tx.own(&COPY_GRANTS.replace("NEW_TABLES", &new_tables.join(", ")), &[])?;
+    }
+    // As `tables::hashed` has it.
+    let hash = if is_postgres {
+        "encode(sha256(convert_to(key, 'UTF8')), 'hex')"
+    } else {
+        "proviso_sha256(key)"
+    };
+    for table in ["proviso_budgets", "proviso_spending", "proviso_keys"] {
+        tx.own(&format!("UPDATE {table} SET key = substr({hash}, 1, 32)"), &[])?;
     }
     Ok(())
 }

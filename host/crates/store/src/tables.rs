@@ -27,6 +27,7 @@ const TABLES: &[&str] = &[
     "INDEX proviso_runs_since_checkpoint ON proviso_runs (id) WHERE checkpoint IS NULL",
     "INDEX proviso_runs_by_agent ON proviso_runs (agent, id) WHERE agent IS NOT NULL",
     "TABLE proviso_callers (caller BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (caller, run)) WITHOUT ROWID",
+    "TABLE proviso_args (arg BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (arg, run)) WITHOUT ROWID",
     "TABLE proviso_proposals (
         id TEXT PRIMARY KEY, agent TEXT NOT NULL, action TEXT NOT NULL, outcome TEXT NOT NULL,
         seq BIGINT NOT NULL, state_seq BIGINT NOT NULL
@@ -34,22 +35,27 @@ const TABLES: &[&str] = &[
     "INDEX proviso_proposals_by_action ON proviso_proposals (agent, action, id)",
     "INDEX proviso_proposals_by_outcome ON proviso_proposals (agent, outcome, id)",
     "TABLE proviso_checkpoints (number BIGINT PRIMARY KEY, runs TEXT NOT NULL, hash TEXT NOT NULL)",
-    "TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL) WITHOUT ROWID",
+    "TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL, until BIGINT) WITHOUT ROWID",
     "TABLE proviso_spending (
         key TEXT NOT NULL, at BIGINT NOT NULL, proposal TEXT NOT NULL, amount TEXT NOT NULL,
         PRIMARY KEY (key, at, proposal)
     ) WITHOUT ROWID",
     "TABLE proviso_once (key TEXT PRIMARY KEY, proposal TEXT NOT NULL, caller TEXT NOT NULL) WITHOUT ROWID",
+    "INDEX proviso_once_by_proposal ON proviso_once (proposal)",
     "TABLE proviso_holds (id TEXT PRIMARY KEY, agent TEXT NOT NULL, expires BIGINT NOT NULL, body TEXT NOT NULL)",
     "INDEX proviso_holds_by_expiry ON proviso_holds (expires)",
+    "INDEX proviso_holds_by_agent ON proviso_holds (agent, id)",
     "TABLE proviso_outbox (
         id TEXT PRIMARY KEY, agent TEXT NOT NULL, state TEXT NOT NULL, due BIGINT NOT NULL, body TEXT NOT NULL
     )",
+    "INDEX proviso_outbox_by_agent ON proviso_outbox (agent, id)",
+    "TABLE proviso_notices (id TEXT PRIMARY KEY, agent TEXT NOT NULL, due BIGINT NOT NULL, body TEXT NOT NULL)",
     "TABLE proviso_keys (
         agent TEXT NOT NULL, key TEXT NOT NULL, binding TEXT NOT NULL, run TEXT NOT NULL,
         holder TEXT NOT NULL, lease BIGINT NOT NULL, PRIMARY KEY (agent, key)
     ) WITHOUT ROWID",
     "TABLE proviso_sessions (session TEXT NOT NULL, run TEXT NOT NULL, turn TEXT, PRIMARY KEY (session, run)) WITHOUT ROWID",
+    "INDEX proviso_sessions_by_run ON proviso_sessions (run)",
     "TABLE proviso_histories (
         scope TEXT PRIMARY KEY, commits BIGINT NOT NULL, terms TEXT NOT NULL, flags BIGINT NOT NULL
     ) WITHOUT ROWID",
@@ -61,7 +67,21 @@ const TABLES: &[&str] = &[
     "TABLE proviso_marks (mark TEXT NOT NULL, place BIGINT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (mark, place)) WITHOUT ROWID",
     "INDEX proviso_marks_by_run ON proviso_marks (run)",
     "TABLE proviso_tokens (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "TABLE proviso_sign_ins (hash TEXT PRIMARY KEY, expires BIGINT NOT NULL, body TEXT NOT NULL)",
+    "TABLE proviso_agents (name TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "TABLE proviso_components (
+        agent TEXT NOT NULL, hash TEXT NOT NULL, part BIGINT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (agent, hash, part)
+    )",
 ];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    TABLES.iter().filter_map(|definition| definition.strip_prefix("TABLE ")?.split(' ').next())
+}
+
+/// What stands in a table for the key of a budget or a run. Those outlive their runs, and may name a person.
+pub(crate) fn hashed(key: &str) -> String {
+    format!("{:.32}", proviso_policy::value::sha256(key))
+}
 
 /// Adds whichever are not there.
 pub(crate) fn create(tx: &mut Transaction<'_>) -> Result<()> {

@@ -7,6 +7,7 @@ use proviso_policy::value::Text;
 use proviso_policy::{Policy, Settings};
 
 use crate::Clock;
+use crate::agents::Watch;
 use crate::ledger::Vocabulary;
 
 pub(crate) struct Tenant {
@@ -15,6 +16,7 @@ pub(crate) struct Tenant {
     pub lock_time: Duration,
     pub vocabulary: Vocabulary,
     pub clock: Arc<dyn Clock>,
+    pub watch: Arc<Watch>,
 }
 
 impl Tenant {
@@ -26,6 +28,7 @@ impl Tenant {
             lock_time: settings.limits.lock_time,
             vocabulary: Vocabulary::new(policy),
             clock,
+            watch: Arc::default(),
         })
     }
 }

@@ -48,6 +48,7 @@ impl Writer {
             vocabulary: tenant.vocabulary.with_component(sha256),
             agent: tenant.agent.clone(),
             clock: tenant.clock.clone(),
+            watch: tenant.watch.clone(),
             ..*tenant
         });
         Self(door)
@@ -70,6 +71,13 @@ impl Writer {
     pub async fn checkpoint(&self) -> Result<()> {
         while self.0.run(plain(ledger::checkpoint), Company::Housekeeping).await? {}
         Ok(())
+    }
+
+    /// Drops what is only there for runs that have been removed: their checkpoints, their last
+    /// entries, and those of their shares of budgets that no longer count.
+    pub async fn sweep(&self) -> Result<()> {
+        while self.0.run(plain(ledger::fold), Company::Housekeeping).await? {}
+        self.0.run(plain(crate::state::budgets::sweep), Company::Housekeeping).await
     }
 
     pub fn clock(&self) -> &dyn Clock {

@@ -12,10 +12,10 @@ use proviso_policy::value::{clip, sha256};
 use proviso_sandbox::Start;
 use proviso_store::ledger::{self, Entry, Event, Started};
 use proviso_store::sessions::History;
-use proviso_store::{Reader, damaged};
+use proviso_store::{Reader, components, damaged};
 use serde::Serialize;
 
-use crate::project::{Project, Source};
+use crate::project::{Component, Project, Source};
 use crate::run::guest_request;
 use crate::{Error, ErrorKind};
 
@@ -46,6 +46,12 @@ pub(crate) async fn replay(source: Source, id: String) -> Result<Replayed, Error
             format!("there is no run `{}` in the ledger", clip(&id, 64)),
         ));
     };
+
+    if entries.iter().any(|entry| matches!(entry.event, Event::Operation(_))) {
+        return Err(Error::input(format!(
+            "{id} is an operation, so there is nothing to replay: `proviso show` has it"
+        )));
+    }
 
     let as_then = repeat(&source, &reader, &id, started, &entries, true).await?;
     if as_then.identical {
@@ -100,8 +106,14 @@ async fn rerun(
     let Some(agent) = &started.agent else { return Ok((0, None)) };
     let (is_named, recorded, hash) =
         (source.agent.is_some(), policy.clone(), agent.component.clone());
+    let (name, wanted) = (started.name.clone(), hash.clone());
+    let kept =
+        reader.read(move |db| components::find(db, &name, &wanted)).await?.filter(|_| !is_named);
     let component = Project::with(source, move |project| {
-        Ok(Arc::new(project.agent().for_replay(&recorded.settings, hash)))
+        Ok(Arc::new(match kept {
+            Some(bytes) => Component::of_bytes(bytes.into(), &recorded.settings),
+            None => project.agent().for_replay(&recorded.settings, hash),
+        }))
     });
     let sandbox = component.await?.sandbox().await?;
     if sandbox.sha256 != agent.component && !is_named {

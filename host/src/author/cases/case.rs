@@ -58,6 +58,10 @@ pub(super) struct AtGate {
     pub deny: Option<usize>,
     pub confirm: Option<usize>,
     pub decline: Option<usize>,
+    /// Who approves or denies, and their groups.
+    pub by: Option<String>,
+    #[serde(default)]
+    pub groups: Vec<String>,
     /// The caller's words before the proposal.
     #[serde(default)]
     pub said: String,

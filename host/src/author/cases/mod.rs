@@ -113,7 +113,12 @@ impl Case {
                 let id = id.ok_or_else(|| {
                     Error::input(format!("the case has no proposal {number} yet"))
                 })?;
-                let approver = Approver::with("the test's approver", None, self.now);
+                let approver = Approver::with(
+                    step.by.as_deref().unwrap_or("the test's approver"),
+                    None,
+                    self.now,
+                );
+                let approver = step.groups.iter().fold(approver, Approver::group);
                 let decided = match step {
                     AtGate { approve: Some(_), .. } => host.approve(id, approver).await,
                     AtGate { deny: Some(_), .. } => host.deny(id, approver).await,

@@ -4,25 +4,14 @@ use axum::Json;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
 use proviso_store::ledger::Link;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use super::bearer::{Allowed, ToAudit};
-use crate::Outcome;
 use crate::audit::Summary;
 use crate::server::problem::Problem;
-use crate::server::reading::{Page, Paging};
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Search {
-    /// Only runs with this text in their id or in the body of an entry.
-    #[param(max_length = 256)]
-    q: Option<String>,
-    /// Only runs with a proposal that now has this outcome.
-    outcome: Option<Outcome>,
-}
+use crate::server::reading::{Filters, Page, Paging, listing};
 
 /// One entry of the ledger.
 #[derive(Serialize, ToSchema)]
@@ -44,15 +33,15 @@ pub(super) struct Entry {
 ///
 /// A page looks at no more than 10,000 runs, so it can be short or empty and still have a `next`.
 #[utoipa::path(
-    get, path = "/v1/agents/{agent}/runs", tag = "audit", params(Search, Paging), security(("token" = ["audit"])),
+    get, path = "/v1/agents/{agent}/runs", tag = "audit", params(Filters, Paging), security(("token" = ["audit"])),
     responses((status = 200, description = "Newest first", body = Page<Summary>))
 )]
 pub(super) async fn list_runs(
     Allowed { grant, .. }: Allowed<ToAudit>,
-    Query(search): Query<Search>,
+    Query(query): Query<Vec<(String, String)>>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Summary>>, Problem> {
-    grant.agent.runs(&search.q.unwrap_or_default(), search.outcome, paging).await.map(Json)
+    grant.agent.runs(listing(query, paging)?).await.map(Json)
 }
 
 /// Read a run's entries in the ledger
@@ -82,6 +71,8 @@ pub(super) async fn list_entries(
     get, path = "/v1/agents/{agent}/reach", tag = "audit", security(("token" = ["audit"])),
     responses((status = 200, description = "As `proviso inspect --json` gives it", body = Object))
 )]
-pub(super) async fn get_reach(Allowed { grant, .. }: Allowed<ToAudit>) -> Response {
-    Json(&grant.agent.loaded().reach).into_response()
+pub(super) async fn get_reach(
+    Allowed { grant, .. }: Allowed<ToAudit>,
+) -> Result<Response, Problem> {
+    Ok(Json(&*grant.agent.reach().await?).into_response())
 }

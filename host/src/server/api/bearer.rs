@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 
 use crate::server::Server;
-use crate::server::access::{self, Grant};
+use crate::server::access::{self, Credential, Grant};
 use crate::server::problem::{Kind, Problem};
 use crate::server::tokens::Role;
 
@@ -18,25 +18,24 @@ pub(super) trait Roles {
     const ANY_OF: &[Role];
 }
 
-pub(super) struct ToRun;
-pub(super) struct ToApprove;
-pub(super) struct ToAudit;
-pub(super) struct ToRunOrAudit;
+macro_rules! roles {
+    ($($name:ident: $($role:ident)|+;)*) => {$(
+        pub(super) struct $name;
 
-impl Roles for ToRun {
-    const ANY_OF: &[Role] = &[Role::Run];
+        impl Roles for $name {
+            const ANY_OF: &[Role] = &[$(Role::$role),+];
+        }
+    )*};
 }
 
-impl Roles for ToApprove {
-    const ANY_OF: &[Role] = &[Role::Approve];
-}
-
-impl Roles for ToAudit {
-    const ANY_OF: &[Role] = &[Role::Audit];
-}
-
-impl Roles for ToRunOrAudit {
-    const ANY_OF: &[Role] = &[Role::Run, Role::Audit];
+roles! {
+    ToRun: Run;
+    ToApprove: Approve;
+    ToAudit: Audit;
+    ToRunOrAudit: Run | Audit;
+    ToOperate: Operate;
+    ToDeploy: Deploy;
+    ToRollBack: Operate | Deploy;
 }
 
 /// A token with the right role for the agent in the path.
@@ -62,32 +61,34 @@ impl<R: Roles> FromRequestParts<Arc<Server>> for Allowed<R> {
         }
 
         let place = Path::<Place>::from_request_parts(request, server).await;
-        let secret = secret(request)?;
+        let credential = credential(request)?;
         let Path(Place { agent, id }) =
             place.map_err(|why| Problem::new(Kind::NotFound, why.body_text()))?;
-        let grant = access::grant(server, secret, &agent, request).await?;
+        let grant = access::grant(server, &credential, &agent, request).await?;
         grant.require(R::ANY_OF).map(|()| Self { grant, id, roles: PhantomData })
     }
 }
 
-/// All that a token is good for.
-pub(super) struct Grants(pub Vec<Grant>);
+/// A token as each agent knows it. Those that it is not good for are among them.
+pub(super) struct Known(pub Vec<Grant>);
 
-impl FromRequestParts<Arc<Server>> for Grants {
+impl FromRequestParts<Arc<Server>> for Known {
     type Rejection = Problem;
 
     async fn from_request_parts(
         request: &mut Parts,
         server: &Arc<Server>,
     ) -> Result<Self, Problem> {
-        access::grants(server, secret(request)?, request).await.map(Self)
+        access::known(server, &credential(request)?, request).await.map(Self)
     }
 }
 
-fn secret(request: &Parts) -> Result<&str, Problem> {
+fn credential(request: &Parts) -> Result<Credential, Problem> {
     let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     match header.and_then(|header| header.split_once(' ')) {
-        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => Ok(secret.trim()),
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
+            Ok(Credential::of_token(secret.trim()))
+        }
         _ => Err(Problem::new(
             Kind::Unauthenticated,
             "send `Authorization: Bearer TOKEN`; `proviso token create` makes a token",

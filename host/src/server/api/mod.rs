@@ -1,5 +1,6 @@
 //! The JSON API. It takes a bearer token, and never a cookie.
 
+mod agents;
 mod audit;
 mod bearer;
 mod node;
@@ -11,7 +12,9 @@ mod waiting;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::{get, post};
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post, put};
+use proviso_sandbox::Binary;
 
 use super::Server;
 
@@ -21,7 +24,14 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/readyz", get(node::readiness))
         .route("/metrics", get(node::metrics))
         .route("/openapi.json", get(openapi::document))
-        .route("/v1/agents", get(node::list_agents))
+        .route("/v1/agents", get(agents::list_agents))
+        .route("/v1/agents/{agent}/pause", post(agents::pause))
+        .route("/v1/agents/{agent}/resume", post(agents::resume))
+        .route(
+            "/v1/agents/{agent}/component",
+            put(agents::upload).layer(DefaultBodyLimit::max(Binary::MAX_BYTES as usize)),
+        )
+        .route("/v1/agents/{agent}/rollback", post(agents::roll_back))
         .route("/v1/agents/{agent}/reach", get(audit::get_reach))
         .route("/v1/agents/{agent}/proposals", post(runs::apply_proposals))
         .route("/v1/agents/{agent}/runs", post(runs::start_run).get(audit::list_runs))

@@ -6,7 +6,7 @@ use axum::Json;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::{audit, node, runs, waiting};
+use super::{agents, audit, node, runs, waiting};
 use crate::server::problem::{MEDIA_TYPE, Problem};
 
 #[derive(OpenApi)]
@@ -29,7 +29,11 @@ use crate::server::problem::{MEDIA_TYPE, Problem};
         audit::list_runs,
         audit::list_entries,
         audit::get_reach,
-        node::list_agents,
+        agents::list_agents,
+        agents::pause,
+        agents::resume,
+        agents::upload,
+        agents::roll_back,
         node::health,
         node::readiness,
         node::metrics,

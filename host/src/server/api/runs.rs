@@ -17,7 +17,7 @@ use crate::server::Server;
 use crate::server::access::Grant;
 use crate::server::problem::{Kind, Problem};
 use crate::server::tokens::Role;
-use crate::{Proposal, Request, Run};
+use crate::{ErrorKind, Proposal, Request, Run};
 
 /// Values stay as their JSON text until the policy reads them, so that no decimal becomes a float.
 type Caller = BTreeMap<String, Box<RawValue>>;
@@ -236,10 +236,9 @@ fn answer(server: &Server, grant: &Grant, run: Run) -> Result<Run, Problem> {
     let (agent, token, proposals) = (&grant.agent.name, &grant.token.name, run.proposals.len());
     tracing::info!(agent, run = run.id, token, ended = %run.status, proposals, repeated = run.repeated, "run");
     let run = shown(grant, run);
-    if !run.cut_short {
-        return Ok(run);
-    }
-    let problem = Problem::new(Kind::Database, run.error.clone().unwrap_or_default());
+    let Some(cause) = run.cut_short else { return Ok(run) };
+    let kind = if cause == ErrorKind::Paused { Kind::Paused } else { Kind::Database };
+    let problem = Problem::new(kind, run.error.clone().unwrap_or_default());
     Err(Problem { run: Some(Box::new(run)), ..problem })
 }
 

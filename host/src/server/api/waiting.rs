@@ -10,14 +10,14 @@ use utoipa::ToSchema;
 use super::bearer::{Allowed, ToApprove};
 use crate::server::access::Decision;
 use crate::server::problem::Problem;
-use crate::server::reading::{Page, Paging};
+use crate::server::reading::{Filters, Page, Paging, listing};
 use crate::{Hold, Proposal};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Decide {
     /// For the ledger. The agent does not see it.
-    note: Option<String>,
+    pub note: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -41,14 +41,15 @@ enum Finding {
 
 /// List the proposals that wait for a person
 #[utoipa::path(
-    get, path = "/v1/agents/{agent}/holds", tag = "holds", params(Paging), security(("token" = ["approve"])),
+    get, path = "/v1/agents/{agent}/holds", tag = "holds", params(Filters, Paging), security(("token" = ["approve"])),
     responses((status = 200, description = "Oldest first", body = Page<Hold>))
 )]
 pub(super) async fn list_holds(
     Allowed { grant, .. }: Allowed<ToApprove>,
+    Query(query): Query<Vec<(String, String)>>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Hold>>, Problem> {
-    grant.agent.holds(paging).await.map(Json)
+    grant.agent.holds(listing(query, paging)?).await.map(Json)
 }
 
 /// Approve a hold
@@ -79,14 +80,15 @@ pub(super) async fn deny_hold(
 
 /// List the HTTP effects that are not yet settled
 #[utoipa::path(
-    get, path = "/v1/agents/{agent}/outbox", tag = "outbox", params(Paging), security(("token" = ["approve"])),
+    get, path = "/v1/agents/{agent}/outbox", tag = "outbox", params(Filters, Paging), security(("token" = ["approve"])),
     responses((status = 200, description = "Oldest first", body = Page<Undelivered>))
 )]
 pub(super) async fn list_outbox(
     Allowed { grant, .. }: Allowed<ToApprove>,
+    Query(query): Query<Vec<(String, String)>>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Undelivered>>, Problem> {
-    grant.agent.outbox(paging).await.map(Json)
+    grant.agent.outbox(listing(query, paging)?).await.map(Json)
 }
 
 /// Settle an HTTP effect by what the service's own records say

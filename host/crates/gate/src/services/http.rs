@@ -121,10 +121,8 @@ impl Endpoint {
             .url
             .as_str()
             .split_at(self.url.as_str().find('?').unwrap_or(self.url.as_str().len()));
-        let mut builder = client.request(
-            method.clone(),
-            format!("{}{}{query}", base.trim_end_matches('/'), request.path),
-        );
+        let base = if request.path.is_empty() { base } else { base.trim_end_matches('/') };
+        let mut builder = client.request(method.clone(), format!("{base}{}{query}", request.path));
         let has_own_type =
             request.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"));
         builder = match &request.body {

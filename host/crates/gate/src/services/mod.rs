@@ -6,11 +6,14 @@ mod http;
 mod mcp;
 mod oauth;
 mod secrets;
+mod webhook;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+use proviso_policy::Notify;
 use proviso_policy::value::{Outgoing, Response, Service, Text};
 
 pub use self::http::Endpoint;
@@ -46,6 +49,11 @@ pub trait Transport: Send + Sync {
         self.send(request, None).await
     }
 
+    /// Posts a signed notice to the webhook.
+    async fn notify(&self, _id: &str, _at: Timestamp, _body: String) -> Result<Response, Failure> {
+        Err(Failure::NotSent("there is no webhook".to_owned()))
+    }
+
     /// For an effect. `key` is its idempotency header.
     async fn send(
         &self,
@@ -62,6 +70,7 @@ pub type Pins = BTreeMap<String, String>;
 #[derive(Default)]
 pub struct Services {
     named: HashMap<Text, Named>,
+    pub webhook: Option<Notify>,
 }
 
 enum Named {
@@ -120,6 +129,14 @@ impl Transport for Services {
             Open::Http(endpoint) => endpoint.ready(account),
             Open::Mcp(server) => server.ready(account),
         }
+    }
+
+    async fn notify(&self, id: &str, at: Timestamp, body: String) -> Result<Response, Failure> {
+        let settings = self
+            .webhook
+            .as_ref()
+            .ok_or_else(|| Failure::NotSent("there is no webhook".to_owned()))?;
+        webhook::post(settings, id, at, body).await
     }
 
     fn base_path(&self, service: &str) -> String {

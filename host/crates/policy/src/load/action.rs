@@ -9,7 +9,7 @@ use super::names::Names;
 use super::{Loader, Result, args};
 use crate::env::Env;
 use crate::value::{Purpose, Text, Type, sha256, suggest, to_json_text};
-use crate::{Action, Call, Effect, Expr};
+use crate::{Action, Approvers, Call, Effect, Expr};
 
 const HOLD_FOR: Duration = Duration::from_secs(72 * 3600);
 
@@ -32,6 +32,8 @@ impl<'a> Loader<'a> {
             "review",
             "hold_if",
             "hold_for",
+            "approvers",
+            "approver_group",
             "confirm_if",
             "summary",
             "trusted",
@@ -65,6 +67,7 @@ impl<'a> Loader<'a> {
             confirm_if,
             summary,
             hold_for: node.read("hold_for", Node::duration)?.unwrap_or(HOLD_FOR),
+            approvers: approvers(node)?,
             review,
             effects,
             calls,
@@ -99,6 +102,24 @@ impl<'a> Loader<'a> {
                 .help(suggest(wanted, known.iter().map(|node| &node.key)))
         })
     }
+}
+
+fn approvers(action: &Node) -> Result<Approvers> {
+    let can_be_held = action.get("hold_if").or(action.get("review")).is_some();
+    if let Some(idle) =
+        action.get("approvers").or(action.get("approver_group")).filter(|_| !can_be_held)
+    {
+        let help = r#"add `hold_if`, which can be "true""#.to_owned();
+        return Err(idle.key_span.error("nothing holds this action for an approver").help(help));
+    }
+    let count = action.read("approvers", |count| {
+        count
+            .count()
+            .ok()
+            .filter(|count| (1..=5).contains(count))
+            .ok_or_else(|| count.wanted("from 1 to 5"))
+    })?;
+    Ok(Approvers { count: count.unwrap_or(1), group: action.read("approver_group", Node::owned)? })
 }
 
 impl Names<'_, '_> {

@@ -70,6 +70,7 @@ const SETTINGS: &[&str] = &[
     "services",
     "model",
     "reviewers",
+    "notify",
 ];
 
 /// A manifest whose syntax and settings are sound.
@@ -154,6 +155,15 @@ impl Manifest {
         })
     }
 
+    pub fn hash(&self) -> String {
+        sha256(to_json_text(&self.texts))
+    }
+
+    /// Whether any of its files has this text. A field that none names cannot be read.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.texts.values().any(|text| text.contains(name))
+    }
+
     /// With no queries, reports or actions, so that no schema can be wrong for it.
     pub fn without_rules(&self) -> Result<Policy> {
         let describe = &mut |_: &Draft| Ok(Described::default());
@@ -163,10 +173,9 @@ impl Manifest {
     }
 
     fn policy(&self, caller: Schema, consts: Value) -> Policy {
-        let record = to_json_text(&self.texts);
         Policy {
-            hash: sha256(&record),
-            record,
+            hash: self.hash(),
+            record: to_json_text(&self.texts),
             settings: self.settings.clone(),
             manifest: self.clone(),
             caller,

@@ -7,6 +7,7 @@ use super::diagnostic::Span;
 use super::document::{Item, Node};
 use super::format::{JSON_ABSENT, JSON_DECIMALS, MISSING_FIELDS};
 use super::settings::setting;
+use crate::Notify;
 use crate::value::{Address, Child, OAuth2, Place, Service, Setting, Tls, suggest};
 
 const OF_AN_ADDRESS: [&str; 3] = ["headers", "oauth2", "tls"];
@@ -41,6 +42,18 @@ pub(super) fn service(node: &Node, root: &Node) -> Result<Service> {
         account: account(node, root)?,
         shows_errors: node.flag("show_errors")?,
         ..service
+    })
+}
+
+pub(super) fn notify(node: &Node) -> Result<Notify> {
+    node.only(&["url", "secret", "console", "headers", "tls", "timeout"])?;
+    let place = Place::Http(address(node, node.need("url")?, true)?);
+    let console = node.need("console")?;
+    console.string()?;
+    Ok(Notify {
+        service: at(node, place, Duration::from_secs(10))?,
+        secret: unrecorded(node.need("secret")?)?,
+        console: web_address(console, false)?.to_string().trim_end_matches('/').to_owned(),
     })
 }
 
@@ -121,16 +134,19 @@ fn secret(node: &Node) -> Result<Setting> {
     })
 }
 
-fn oauth2(node: &Node) -> Result<OAuth2> {
-    let written = node
-        .only(&["token_url", "client_id", "client_secret", "scope", "params", "auth"])?
-        .need("client_secret")?;
-    let client_secret = secret(written)?;
-    if let Setting::Literal(_) = client_secret {
-        return Err(written.wanted(
+/// Where a secret is kept, which may not be the manifest.
+fn unrecorded(node: &Node) -> Result<Setting> {
+    match secret(node)? {
+        Setting::Literal(_) => Err(node.wanted(
             r#"`{ env = "NAME" }` or `{ file = "PATH" }`, since the manifest is recorded"#,
-        ));
+        )),
+        kept => Ok(kept),
     }
+}
+
+fn oauth2(node: &Node) -> Result<OAuth2> {
+    node.only(&["token_url", "client_id", "client_secret", "scope", "params", "auth"])?;
+    let client_secret = unrecorded(node.need("client_secret")?)?;
     let params = node.get("scope").into_iter().chain(node.section("params")?);
     let is_in_body = node.read("auth", |auth| match auth.string()? {
         "basic" => Ok(false),

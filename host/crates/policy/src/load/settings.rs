@@ -18,6 +18,7 @@ pub(super) fn settings(root: &Node) -> Result<Settings> {
         services: services.collect::<Result<_>>()?,
         model: root.read("model", model::model)?,
         reviewers: reviewers.collect::<Result<_>>()?,
+        notify: root.read("notify", services::notify)?,
     })
 }
 
@@ -65,7 +66,13 @@ fn reviewer(node: &Node, root: &Node) -> Result<Reviewer> {
 }
 
 fn agent(node: &Node, root: &Node) -> Result<Agent> {
-    node.only(&["name", "component", "sha256", "actions", "model", "wasi", "config"])?;
+    node.only(&["name", "component", "sha256", "deploy", "actions", "model", "wasi", "config"])?;
+    let deploy = node.flag("deploy")?;
+    if let Some(pin) = node.get("sha256").filter(|_| deploy) {
+        return Err(pin
+            .key_span
+            .error("`sha256` allows one component, and `deploy` allows others: keep one of them"));
+    }
     let name = node.read("name", |name| match name.string()? {
         text if (1..=64).contains(&text.len())
             && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)) =>
@@ -93,6 +100,7 @@ fn agent(node: &Node, root: &Node) -> Result<Agent> {
         name: name.unwrap_or("default").into(),
         component: node.read("component", Node::owned)?,
         sha256: node.read("sha256", pin)?,
+        deploy,
         actions,
         model: node.read("model", Node::bool)?.unwrap_or(true) && root.get("model").is_some(),
         wasi: wasi?.unwrap_or(true),

@@ -78,6 +78,7 @@ impl Names<'_, '_> {
         let canonical = sql::canonical(text, &tokens, |index| {
             Some(format!("${{{}}}", params.get(index)?.expr.syntax))
         });
+        let shape = sql::canonical(text, &tokens, |index| Some(format!("?{index}")));
         let caller_field = |index: usize| match &params.get(index)?.expr.syntax.form {
             Form::Field(of, field) if of.to_string() == "caller" => Some(format!("caller.{field}")),
             _ => None,
@@ -112,7 +113,10 @@ impl Names<'_, '_> {
             basis: Arc::new(described.basis),
         };
         let (footprint, locked) = (described.footprint, described.locked);
-        Ok((Sql { statement, params, footprint, canonical, caller_filter, locked, echoed }, row))
+        Ok((
+            Sql { statement, params, footprint, canonical, shape, caller_filter, locked, echoed },
+            row,
+        ))
     }
 
     /// One of `[database.settings]`. The agent must have no say in it.

@@ -44,10 +44,12 @@ fn kind(path: &[&str]) -> Kind {
         ["reviewers", _] => Kind::Definition,
         ["reviewers", _, "sha256"] => Kind::Guard,
         ["services", _, "tools"] => Kind::Group,
-        ["model"] | ["services", _] | ["services", _, "tools", _] => Kind::Permission,
+        ["model" | "deploy" | "notify"] | ["services", _] | ["services", _, "tools", _] => {
+            Kind::Permission
+        }
         ["model", "used_by"] => Kind::Set,
         ["model", "calls" | "tokens"] => Kind::Ceiling,
-        ["reviewers" | "model" | "services", ..] => Kind::Exact,
+        ["reviewers" | "model" | "services" | "notify", ..] => Kind::Exact,
         ["caller", rest @ ..] | [_, _, "args", rest @ ..] => declaration(rest),
         ["imports"] | [_, _, "reads" | "columns" | "writes" | "tells" | "gets" | "trusted"] => {
             Kind::Set
@@ -58,11 +60,12 @@ fn kind(path: &[&str]) -> Kind {
         // The agent sees all of a report's figures, so a new check there tells it more.
         ["reports", _, "checks", _] => Kind::Exact,
         ["queries" | "reports" | "actions", _] => Kind::Grant,
+        [_, _, "approvers"] => Kind::Floor,
         [_, _, "at_most"] => Kind::Summary,
         [_, _, "facts" | "checks" | "sealed" | "budgets" | "review"] => Kind::Group,
         [_, _, "budgets", _, "max"] => Kind::Ceiling,
         [_, _, "checks" | "sealed" | "budgets" | "review", ..]
-        | [_, _, "hold_if" | "confirm_if" | "once_per"] => Kind::Guard,
+        | [_, _, "hold_if" | "confirm_if" | "approver_group" | "once_per"] => Kind::Guard,
         _ => Kind::Exact,
     }
 }
@@ -113,24 +116,31 @@ impl Reach {
     }
 
     pub fn compare(&self, lock: &str) -> Result<Vec<String>, String> {
-        // The first release had other words for it.
-        let lock = lock.replace("(whatever a virtual table reads)", super::ANY_TABLE);
-        let lock: Table = lock.parse().map_err(|error: toml::de::Error| {
-            format!("it is not a lock file: {}", error.message())
-        })?;
-        if lock.get("format") != Some(&FORMAT.into()) {
-            return Err(format!(
-                "this version of Proviso reads lock files of format {FORMAT} only"
-            ));
-        }
         let mut changes = Vec::new();
         compare(
             &mut Vec::new(),
-            Some(&lock.into()),
+            Some(&read(lock)?.into()),
             Some(&self.locked.clone().into()),
             &mut changes,
         );
         Ok(changes)
+    }
+
+    /// The component's imports that a lock file does not have. All else is the manifest's doing.
+    pub fn imports_beyond(&self, lock: &str) -> Result<Vec<String>, String> {
+        Ok(missing(self.locked.get("imports"), read(lock)?.get("imports")).collect())
+    }
+}
+
+fn read(lock: &str) -> Result<Table, String> {
+    // The first release had other words for it.
+    let lock = lock.replace("(whatever a virtual table reads)", super::ANY_TABLE);
+    let lock: Table = lock
+        .parse()
+        .map_err(|error: toml::de::Error| format!("it is not a lock file: {}", error.message()))?;
+    match lock.get("format") == Some(&FORMAT.into()) {
+        true => Ok(lock),
+        false => Err(format!("this version of Proviso reads lock files of format {FORMAT} only")),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{ModelSource, Policy, Remote, Request, Returns};
 
 #[derive(Debug, Serialize)]
 pub(super) struct Exit {
-    /// `service NAME`, or `the model`.
+    /// `service NAME`, `the model` or `the webhook`.
     pub to: String,
     pub url: String,
     /// An action, `query NAME`, `report NAME`, `the agent` or `reviewer NAME`.
@@ -74,6 +74,15 @@ pub(super) fn all(policy: &Policy) -> Vec<Exit> {
                 .map(|call| exit(name.to_string(), &call.request, &call.returns, true)),
         );
     }
+    exits.extend(policy.settings.notify.iter().map(|notify| Exit {
+        to: "the webhook".to_owned(),
+        url: notify.service.place.to_string(),
+        by: "a hold, or a request in doubt".to_owned(),
+        request: None,
+        data: vec!["its summary, or else its action's name".to_owned()],
+        terms: Vec::new(),
+        checked: true,
+    }));
     // A script sends nothing.
     if let Some(ModelSource::Endpoint(service)) =
         policy.settings.model.as_ref().map(|model| &model.source)

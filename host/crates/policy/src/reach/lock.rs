@@ -141,6 +141,11 @@ pub(super) fn table(reach: &Reach, policy: Option<&Policy>) -> Table {
             (name, table_of(summary.into_iter().chain(action(definition, policy))))
         });
         entries.extend([
+            ("deploy", policy.settings.agent.deploy.into()),
+            (
+                "notify",
+                table_of(policy.settings.notify.iter().flat_map(|notify| address(&notify.service))),
+            ),
             ("limits", table_of(counts.map(|(name, count)| (name, number(Some(count)))))),
             ("caller", fields(&policy.caller)),
             ("consts", constant(&policy.consts)),
@@ -295,6 +300,8 @@ fn action(action: &Action, policy: &Policy) -> Vec<(&'static str, Toml)> {
         ("gets", gets(&action.rules)),
         ("once_per", text(once_per)),
         ("hold_if", text(action.hold_if.as_ref().map(|test| &test.syntax))),
+        ("approvers", number(Some(action.approvers.count).filter(|count| *count > 1))),
+        ("approver_group", text(action.approvers.group.as_ref())),
         ("confirm_if", text(action.confirm_if.as_ref().map(|test| &test.syntax))),
         ("summary", text(action.summary.as_ref())),
         ("trusted", set(action.trusted.names())),

@@ -105,6 +105,11 @@ struct ActionReach {
     hold_if: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     confirm_if: Option<String>,
+    /// If more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approvers: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approver_group: Option<String>,
     #[serde(flatten)]
     steering: Steering,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -282,6 +287,8 @@ impl ActionReach {
             once_per: action.once_per.as_ref().map(|key| key.syntax.to_string()),
             hold_if: action.hold_if.as_ref().map(|test| test.syntax.to_string()),
             confirm_if: action.confirm_if.as_ref().map(|test| test.syntax.to_string()),
+            approvers: Some(action.approvers.count).filter(|count| *count > 1),
+            approver_group: action.approvers.group.clone(),
             steering: Steering::new(action, policy),
             reviewers: action.review.iter().map(ToString::to_string).collect(),
             worst_case: WorstCase::new(action, policy),

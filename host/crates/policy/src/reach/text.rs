@@ -149,6 +149,16 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
             field(f, "    reviewers ", &action.reviewers)?;
         }
         action.hold_if.iter().try_for_each(|test| writeln!(f, "    held if   {test}"))?;
+        if action.approvers.is_some() || action.approver_group.is_some() {
+            let group =
+                action.approver_group.as_ref().map(|group| format!(" of the group {group}"));
+            writeln!(
+                f,
+                "    approvers {}{}",
+                action.approvers.unwrap_or(1),
+                group.unwrap_or_default()
+            )?;
+        }
         action.confirm_if.iter().try_for_each(|test| writeln!(f, "    asks if   {test}"))?;
         let Steering { steerable, grounded } = &action.steering;
         let can = if *steerable { "CAN" } else { "cannot" };

@@ -5,7 +5,7 @@ use super::index::Indexed;
 use super::{Entry, Head, Line, write_row};
 use crate::connection::Arg;
 use crate::tenant::Tenant;
-use crate::{Result, Transaction, damaged};
+use crate::{Result, StoreError, Transaction, damaged};
 
 /// An entry that is ready to be appended. Making it so needs no transaction.
 pub(super) struct Prepared {
@@ -45,9 +45,12 @@ pub fn append(tx: &mut Transaction<'_>, run: &str, entries: &[Entry]) -> Result<
 /// sort beside this one.
 pub(super) fn head(tx: &mut Transaction<'_>, run: &str) -> Result<Head> {
     let lock = "INSERT INTO proviso_runs (id, entries, head, agent) VALUES (?1, 0, '', ?2)
-        ON CONFLICT (id) DO UPDATE SET checkpoint = NULL RETURNING entries, head";
+        ON CONFLICT (id) DO UPDATE SET checkpoint = NULL RETURNING entries, head, agent";
     let found = tx.own(lock, &[Arg::Text(run), Arg::Text(&tx.tenant.agent)])?.pop();
     let found = found.ok_or_else(|| damaged("a run's head was not stored"))?;
+    if found.optional(2) == Some("") {
+        return Err(StoreError::Unavailable(format!("run {run} has been removed from the ledger")));
+    }
     Ok(Head { entries: found.int(0)?, hash: found.text(1).to_owned() })
 }
 

@@ -1,10 +1,11 @@
 //! Checkpoints chain the runs together, so that a run cannot go missing unnoticed.
 
 use proviso_policy::value::to_json_text;
+use serde::{Deserialize, Serialize};
 
 use super::digest;
 use crate::connection::Arg;
-use crate::{Result, Transaction};
+use crate::{Result, Transaction, damaged};
 
 const MAX_RUNS: usize = 500;
 
@@ -46,4 +47,57 @@ pub(crate) fn checkpoint(tx: &mut Transaction<'_>) -> Result<bool> {
 
 pub(super) fn hash(previous: &str, number: i64, runs: &str) -> String {
     digest([previous, &number.to_string(), runs].map(Some))
+}
+
+/// Takes the place of the `runs` of the oldest checkpoint, once all before it have been folded away.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Folded {
+    /// How many runs have gone without a trace.
+    pub removed: u64,
+}
+
+impl Folded {
+    pub fn read(runs: &str) -> Option<Self> {
+        runs.starts_with('{').then(|| serde_json::from_str(runs).ok())?
+    }
+}
+
+/// Folds the oldest checkpoints into one row, for as long as all their runs have been removed, and
+/// deletes what stood for those runs. True if there may be more.
+pub(crate) fn fold(tx: &mut Transaction<'_>) -> Result<bool> {
+    const AT_ONCE: usize = 16;
+    let oldest = "SELECT number, runs FROM proviso_checkpoints ORDER BY number LIMIT ?1";
+    let (oldest, mut folded) = (tx.own(oldest, &[Arg::Int(AT_ONCE as i64)])?, Folded::default());
+    for row in &oldest {
+        if let Some(earlier) = Folded::read(row.text(1)) {
+            folded = earlier;
+            continue;
+        }
+        let (number, runs) = (
+            Arg::Int(row.int(0)?),
+            serde_json::from_str::<Vec<Seen<'_>>>(row.text(1)).map_err(damaged)?,
+        );
+        for (run, ..) in &runs {
+            // One that was deleted by hand keeps its checkpoint, for `verify` to find.
+            if tx
+                .own("SELECT 1 FROM proviso_runs WHERE id = ?1 AND agent = ''", &[Arg::Text(run)])?
+                .is_empty()
+            {
+                return Ok(false);
+            }
+        }
+        for (run, ..) in &runs {
+            let delete = "DELETE FROM proviso_runs WHERE id = ?1 AND checkpoint = ?2 RETURNING id";
+            if !tx.own(delete, &[Arg::Text(run), number])?.is_empty() {
+                tx.own("DELETE FROM proviso_ledger WHERE run = ?1", &[Arg::Text(run)])?;
+                folded.removed += 1;
+            }
+        }
+        tx.own("DELETE FROM proviso_checkpoints WHERE number < ?1", &[number])?;
+        tx.own(
+            "UPDATE proviso_checkpoints SET runs = ?2 WHERE number = ?1",
+            &[number, Arg::Text(&to_json_text(&folded))],
+        )?;
+    }
+    Ok(oldest.len() == AT_ONCE)
 }

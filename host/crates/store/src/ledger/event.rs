@@ -53,6 +53,8 @@ events! {
     "decision" => Decision(Decided),
     /// Its data is the request, or the answer.
     "effect" => Effect(Sent),
+    "notice" => Notice(Notified),
+    "operation" => Operation(super::Operated),
     "end" => End(Ended),
     "migrated" => Migrated(Migrated),
     "removed" => Removed(Removed),
@@ -245,6 +247,15 @@ pub enum Status {
     Limit,
     /// The host stopped before the run ended.
     Interrupted,
+}
+
+/// The webhook has taken a notice, or it has been given up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notified {
+    pub sent: bool,
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// A hold or a request was open when the tables were migrated. The entry has the hash of its row.

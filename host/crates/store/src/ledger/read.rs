@@ -27,6 +27,20 @@ pub fn lines(
     })
 }
 
+/// The entries about one proposal, with their data. A policy's text is left out.
+pub fn about(db: &mut Snapshot<'_>, id: &str) -> Result<Vec<Line>> {
+    let mut found = Vec::new();
+    Commit::each(db, run_of(id), i64::MIN, |db, commit| {
+        for line in commit.lines(db)?.into_iter().filter(|line| line.subject.as_deref() == Some(id))
+        {
+            let with_data = line.kind != "decision";
+            found.push(restored(db, line, with_data)?);
+        }
+        Ok(true)
+    })?;
+    Ok(found)
+}
+
 /// An entry, and its place in its run's chain.
 pub struct Link {
     pub seq: i64,
@@ -69,14 +83,20 @@ pub fn started(db: &mut Snapshot<'_>, run: &str) -> Result<Option<Started>> {
     })
 }
 
-/// Whether a run has `text` in its id or in the body of an entry, in upper or lower case.
+/// Whether a run has `text` in its id or in an entry, in upper or lower case. The text of its
+/// policy does not count, nor that of a prompt, which has the catalog and repeats the rest.
 pub fn mentions(db: &mut Snapshot<'_>, run: &str, text: &str) -> Result<bool> {
     let text = text.to_lowercase();
     let mut is_found = run.contains(&text);
     if !is_found {
-        lines(db, run, false, |line| {
-            is_found |= line.body.to_lowercase().contains(&text);
-            Ok(())
+        Commit::each(db, run, i64::MIN, |db, commit| {
+            for line in commit.lines(db)? {
+                let with_data = matches!(&*line.kind, "read" | "proposal" | "effect");
+                let Line { body, data, .. } = restored(db, line, with_data)?;
+                is_found |=
+                    data.iter().chain([&body]).any(|part| part.to_lowercase().contains(&text));
+            }
+            Ok(!is_found)
         })?;
     }
     Ok(is_found)

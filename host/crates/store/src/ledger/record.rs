@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use proviso_policy::Proposal;
 
-use super::{Ended, Event, Started, lines};
+use super::{Ended, Event, Operated, Started, lines};
 use crate::{Result, Snapshot};
 
 #[derive(Default)]
@@ -15,7 +15,10 @@ pub struct RunRecord {
     /// Each proposal's latest entry, by its id.
     pub proposals: IndexMap<String, Proposal>,
     pub ended: Option<Ended>,
+    pub operation: Option<Operated>,
     pub entries: usize,
+    /// The time of the latest.
+    pub last_at: String,
 }
 
 impl RunRecord {
@@ -37,6 +40,7 @@ impl RunRecord {
 
     pub fn add(&mut self, at: &str, event: Event) {
         self.entries += 1;
+        at.clone_into(&mut self.last_at);
         match event {
             Event::Start(started) if self.started.is_none() => {
                 self.started = Some((at.to_owned(), started))
@@ -44,6 +48,7 @@ impl RunRecord {
             Event::Proposal(proposal) => {
                 drop(self.proposals.insert(proposal.id.clone(), Arc::unwrap_or_clone(proposal)))
             }
+            Event::Operation(operated) => self.operation = Some(operated),
             Event::End(ended) => self.ended = Some(ended),
             _ => {}
         }

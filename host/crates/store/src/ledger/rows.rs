@@ -88,7 +88,31 @@ impl Commit {
         Ok(Some((Head { entries: commit.seq - 1, hash }, commit)))
     }
 
+    /// The next rows of an agent's runs, after row `seq` of `run`, each with its run.
+    pub fn after(
+        db: &mut Snapshot<'_>,
+        agent: &str,
+        run: &str,
+        seq: i64,
+    ) -> Result<Vec<(String, Self)>> {
+        let args = [Arg::Text(run), Arg::Int(seq), Arg::Text(agent)];
+        let (which, args) = match tables::format(db)? {
+            Format::One => ("WHERE l.run >= ?1 AND (l.run > ?1 OR l.seq > ?2) ORDER BY l.run, l.seq LIMIT 512", &args[..2]),
+            _ => (
+                "JOIN proviso_runs r ON r.id = l.run WHERE r.agent = ?3 AND r.id >= ?1 AND l.run >= ?1
+                 AND (l.run > ?1 OR l.seq > ?2) ORDER BY r.id, l.seq LIMIT 512",
+                &args[..],
+            ),
+        };
+        let with_run = |commit: Self| (commit.row.text(commit.row.0.len() - 1).to_owned(), commit);
+        Ok(Self::read(db, which, args)?.into_iter().map(with_run).collect())
+    }
+
     fn select(db: &mut Snapshot<'_>, which: &str, run: &str, seq: i64) -> Result<Vec<Self>> {
+        Self::read(db, &format!("WHERE run = ?1 AND {which}"), &[Arg::Text(run), Arg::Int(seq)])
+    }
+
+    fn read(db: &mut Snapshot<'_>, which: &str, args: &[Arg<'_>]) -> Result<Vec<Self>> {
         if !tables::exist(db)? {
             return Ok(Vec::new());
         }
@@ -96,10 +120,9 @@ impl Commit {
         let columns = if format == Format::One {
             "at, kind, subject, body, data"
         } else {
-            "entries, dictionary, body"
+            "l.entries, dictionary, body"
         };
-        let select =
-            format!("SELECT seq, hash, {columns} FROM proviso_ledger WHERE run = ?1 AND {which}");
+        let select = format!("SELECT seq, hash, {columns}, run FROM proviso_ledger l {which}");
         let commit = |row: Row| {
             let seq = row.int(0)?;
             let head = match format {
@@ -111,7 +134,7 @@ impl Commit {
             };
             Ok(Self { seq, head, row, format })
         };
-        db.own(&select, &[Arg::Text(run), Arg::Int(seq)])?.into_iter().map(commit).collect()
+        db.own(&select, args)?.into_iter().map(commit).collect()
     }
 
     /// Its entries as they are stored.

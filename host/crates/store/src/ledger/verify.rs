@@ -6,7 +6,7 @@ use std::str::FromStr;
 use proviso_policy::value::sha256;
 use serde::Serialize;
 
-use super::checkpoint::{self, Seen};
+use super::checkpoint::{self, Folded, Seen};
 use super::rows::Commit;
 use super::{Event, Head, Line, blobs};
 use crate::connection::{Arg, Row};
@@ -43,9 +43,12 @@ pub struct Verified {
     pub runs: u64,
     pub entries: u64,
     pub checkpoints: i64,
-    /// The runs whose entries were removed, and that have an entry to say so.
+    /// The runs that were erased or pruned.
     #[serde(skip_serializing_if = "is_zero")]
     pub removed: u64,
+    /// The checkpoints that went with the last of their runs. An anchor among them vouches for nothing that is left.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub pruned_checkpoints: u64,
     /// The runs that have grown since the last checkpoint, which an anchor does not yet cover.
     pub unanchored: u64,
     /// The last checkpoint, to keep elsewhere.
@@ -96,7 +99,7 @@ pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified
         )?;
         found.check_nothing_is_left(db, &checked)?;
     }
-    if found.runs == 0 && found.problems.is_empty() {
+    if found.runs + found.removed == 0 && found.problems.is_empty() {
         found.problem("there is no run to verify: the ledger is new, has been wiped, or is in another database".to_owned());
     }
     if let Some(Anchor { number, .. }) = anchor.filter(|_| !anchored) {
@@ -212,7 +215,10 @@ impl Verified {
             let (this, runs) =
                 (Anchor { number: row.int(0)?, hash: row.text(2).to_owned() }, row.text(1));
             let number = this.number;
-            if number != self.checkpoints + 1 {
+            if let Some(folded) = Folded::read(runs).filter(|_| checked.checkpoints == 0) {
+                (self.removed, self.pruned_checkpoints) = (folded.removed, number.unsigned_abs());
+                anchored = anchor.is_some_and(|anchor| anchor.number < number);
+            } else if number != self.checkpoints + 1 {
                 self.problem(format!("checkpoint {}: it is missing", self.checkpoints + 1));
             } else if checkpoint::hash(&previous, number, runs) != this.hash {
                 self.problem(format!("checkpoint {number}: it has been changed or moved"));

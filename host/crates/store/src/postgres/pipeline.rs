@@ -85,7 +85,9 @@ impl Pipeline {
     pub fn insert(&mut self, sql: &'static str, row: &[Arg<'_>]) -> Result<(), Failed> {
         let row = Vec::from_iter(row.iter().map(typed));
         let first = row.first().map(|(_, value)| value.to_string()).unwrap_or_default();
-        if self.inserts.iter().any(|insert| insert.sql == sql && insert.firsts.contains(&first)) {
+        // One statement cannot update a row twice.
+        let is_repeat = |insert: &Insert| insert.sql == sql && insert.firsts.contains(&first);
+        if !sql.ends_with("DO NOTHING") && self.inserts.iter().any(is_repeat) {
             self.queue_inserts()?;
         }
         let at = self.inserts.iter().position(|insert| insert.sql == sql).unwrap_or_else(|| {

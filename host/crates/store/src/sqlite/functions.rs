@@ -16,7 +16,8 @@ use super::times;
 type Result<T> = std::result::Result<T, String>;
 type Function = fn(&Context<'_>) -> Result<Cell>;
 
-const FUNCTIONS: [(&str, Function); 13] = [
+const FUNCTIONS: [(&str, Function); 14] = [
+    ("proviso_sha256", |call| Ok(proviso_policy::value::sha256(text(call, 0)).into())),
     ("proviso_time", time),
     ("proviso_time_in_form", time_in_form),
     ("proviso_time_as_stored", time_as_stored),

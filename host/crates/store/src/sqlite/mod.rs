@@ -8,6 +8,7 @@ mod functions;
 mod guard;
 mod location;
 mod schema;
+mod scrub;
 mod session;
 mod times;
 

@@ -73,8 +73,9 @@ impl Sqlite {
             use_wal(&self.db, patience)?;
             // A savepoint's copies of pages would otherwise go to a file. A longer log is folded
             // in less often, and is no less durable. A broken view of the user's should not stop
-            // a migration from renaming a table of ours.
-            self.db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000; PRAGMA legacy_alter_table = ON")?;
+            // a migration from renaming a table of ours. A freed page is zeroed, or the text of a
+            // hold that ended long ago could outlive an erasure.
+            self.db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000; PRAGMA legacy_alter_table = ON; PRAGMA secure_delete = ON")?;
         }
         self.is_set_up = true;
         Ok(())

@@ -33,6 +33,9 @@ pub struct Hold {
     /// The statements and requests that approval would make.
     #[serde(deserialize_with = "document::list")]
     pub effects: Vec<serde_json::Value>,
+    /// Each `hold_if` or `confirm_if` that was true, in words and with its values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub why: Vec<String>,
     /// Who has still to say yes, in any order.
     #[serde(default = "an_approver")]
     pub needs: Vec<Party>,
@@ -77,17 +80,30 @@ pub struct New<'a> {
     pub needs: Vec<Party>,
     /// The hold that it had, with the yes that was not enough. It keeps that one's times.
     pub earlier: Option<&'a Hold>,
+    pub explained: Vec<String>,
     pub preview: Vec<serde_json::Value>,
     pub reservation: Reservation,
 }
 
 /// Takes its reservation too. Gives the hash of its row, for the ledger.
 pub fn place(tx: &mut Transaction<'_>, new: New<'_>) -> Result<String> {
-    let New { proposal, caller, started_by, now, lasts, needs, earlier, preview, reservation } =
-        new;
+    let New {
+        proposal,
+        caller,
+        started_by,
+        now,
+        lasts,
+        needs,
+        earlier,
+        explained,
+        preview,
+        reservation,
+    } = new;
     reservations::take(tx, &reservation, &proposal.id, caller, now, false)?;
     let hold = match earlier {
-        Some(earlier) => Hold { proposal: proposal.clone(), needs, ..earlier.clone() },
+        Some(earlier) => {
+            Hold { proposal: proposal.clone(), needs, why: explained, ..earlier.clone() }
+        }
         None => Hold {
             proposal: proposal.clone(),
             caller: caller.to_json(),
@@ -95,6 +111,7 @@ pub fn place(tx: &mut Transaction<'_>, new: New<'_>) -> Result<String> {
             held_at: now.to_string(),
             expires: now.checked_add(lasts).unwrap_or(Timestamp::MAX).to_string(),
             effects: preview,
+            why: explained,
             needs,
             consents: Vec::new(),
         },
@@ -194,6 +211,15 @@ pub fn page(
     let args =
         [Arg::Text(agent), Arg::Int(now.as_microsecond()), Arg::Text(after), Arg::Int(limit)];
     select(db, "agent = ?1 AND expires > ?2 AND id > ?3 ORDER BY id LIMIT ?4", &args)
+}
+
+pub fn of_run(db: &mut Snapshot<'_>, agent: &str, run: &str, now: Timestamp) -> Result<Vec<Hold>> {
+    let (end, now) = (ledger::past(run), Arg::Int(now.as_microsecond()));
+    select(
+        db,
+        "agent = ?1 AND id > ?2 AND id < ?3 AND expires > ?4 ORDER BY id",
+        &[Arg::Text(agent), Arg::Text(run), Arg::Text(&end), now],
+    )
 }
 
 pub fn count(db: &mut Snapshot<'_>, agent: &str) -> Result<i64> {

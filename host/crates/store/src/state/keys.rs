@@ -10,7 +10,7 @@ use proviso_policy::value::Text;
 
 use crate::connection::Arg;
 use crate::ledger::{self, Ended, Entry, Event, RunRecord, Status};
-use crate::{Result, StoreError, Transaction, Writer, damaged};
+use crate::{Result, StoreError, Transaction, Writer, damaged, tables};
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -40,6 +40,8 @@ pub enum Claim {
     Answered(String, Box<RunRecord>),
     /// The key has been used with another caller or input.
     Misused,
+    /// Its run has been erased or pruned.
+    Removed,
 }
 
 enum Found {
@@ -67,7 +69,8 @@ impl Key {
 
     /// Takes over only a lease that ran out at the time `dead`.
     fn try_claim(&self, tx: &mut Transaction<'_>, dead: Option<i64>) -> Result<Found> {
-        let [agent, key, holder] = [&*tx.tenant.agent, &self.key, &self.holder].map(Arg::Text);
+        let hashed = tables::hashed(&self.key);
+        let [agent, key, holder] = [&*tx.tenant.agent, &hashed, &self.holder].map(Arg::Text);
         // Either way it takes the row's lock.
         let rows = tx.own(
             "INSERT INTO proviso_keys (agent, key, holder, lease, binding, run) VALUES (?1, ?2, ?3, ?4, ?5, ?3)
@@ -87,7 +90,9 @@ impl Key {
             return Ok(Found::Lapsed(until));
         }
         let mut record = Box::new(RunRecord::load(&mut tx.read(), &run)?);
-        if until == CLOSED {
+        if until == CLOSED && record.started.is_none() {
+            return Ok(Found::Claim(Claim::Removed));
+        } else if until == CLOSED {
             return Ok(Found::Claim(Claim::Answered(run, record)));
         }
         let (is_untouched, mut lease) = (record.proposals.is_empty(), lease(tx));
@@ -129,13 +134,25 @@ impl Key {
     }
 
     fn set_lease(&self, tx: &mut Transaction<'_>, until: i64) -> Result<()> {
-        let [agent, key, holder] = [&*tx.tenant.agent, &self.key, &self.holder].map(Arg::Text);
+        let hashed = tables::hashed(&self.key);
+        let [agent, key, holder] = [&*tx.tenant.agent, &hashed, &self.holder].map(Arg::Text);
         let held = tx.own(
             "UPDATE proviso_keys SET lease = ?4 WHERE agent = ?1 AND key = ?2 AND holder = ?3 AND lease <> 0 RETURNING lease",
             &[agent, key, holder, Arg::Int(until)],
         )?;
         if held.is_empty() { Err(StoreError::KeyLost) } else { Ok(()) }
     }
+}
+
+/// So that a run which was cut off is not taken up again once it has been removed.
+pub(crate) fn close_for_good(
+    tx: &mut Transaction<'_>,
+    agent: &str,
+    key: &str,
+    run: &str,
+) -> Result<()> {
+    let close = "UPDATE proviso_keys SET lease = 0 WHERE agent = ?1 AND key = ?2 AND run = ?3";
+    tx.own(close, &[agent, &tables::hashed(key), run].map(Arg::Text)).map(drop)
 }
 
 fn lease(tx: &Transaction<'_>) -> i64 {

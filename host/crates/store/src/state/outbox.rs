@@ -147,6 +147,13 @@ pub fn page(db: &mut Snapshot<'_>, agent: &str, after: &str, limit: i64) -> Resu
         .collect()
 }
 
+pub fn of_run(db: &mut Snapshot<'_>, agent: &str, run: &str) -> Result<Vec<Item>> {
+    let select = format!(
+        "SELECT {COLUMNS} FROM proviso_outbox WHERE agent = ?1 AND id > ?2 AND id < ?3 ORDER BY id"
+    );
+    db.own(&select, &[agent, run, &ledger::past(run)].map(Arg::Text))?.iter().map(read).collect()
+}
+
 /// How many rows an agent has, and how many of them are in doubt.
 pub fn count(db: &mut Snapshot<'_>, agent: &str) -> Result<(i64, i64)> {
     let count = "SELECT count(*), count(CASE WHEN state = 'in-doubt' THEN 1 END) FROM proviso_outbox WHERE agent = ?1";

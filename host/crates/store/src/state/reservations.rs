@@ -72,14 +72,17 @@ pub fn confirm(
     now: Timestamp,
 ) -> Result<()> {
     reservation.claims.iter().try_for_each(|claim| {
-        budgets::release(tx, &claim.key, proposal)?;
+        budgets::release(tx, &tables::hashed(&claim.key), proposal)?;
         let claim = Claim { used: budgets::used(&mut tx.read(), claim, now)?, ..claim.clone() };
         budgets::spend(tx, &claim, proposal, now, true)
     })
 }
 
 pub fn release(tx: &mut Transaction<'_>, reservation: &Reservation, proposal: &str) -> Result<()> {
-    reservation.claims.iter().try_for_each(|claim| budgets::release(tx, &claim.key, proposal))?;
+    reservation
+        .claims
+        .iter()
+        .try_for_each(|claim| budgets::release(tx, &tables::hashed(&claim.key), proposal))?;
     reservation.once.iter().try_for_each(|key| {
         tx.own(
             "DELETE FROM proviso_once WHERE key = ?1 AND proposal = ?2",

@@ -71,8 +71,11 @@ impl<'a> Turn<'a> {
 
     fn recorded(run: &str, record: &'a RunRecord) -> Result<Self> {
         let agent = record.started.as_ref().and_then(|(_, started)| started.agent.as_ref());
-        let agent =
-            agent.ok_or_else(|| damaged(format_args!("run {run} of a session is missing")))?;
+        let agent = agent.ok_or_else(|| {
+            crate::StoreError::Unavailable(format!(
+                "run {run}, an earlier turn of the session, is no longer in the ledger"
+            ))
+        })?;
         let output = record.ended.as_ref().and_then(|ended| ended.output.as_deref());
         Ok(Self::new(&agent.input, output, record.proposals.values()))
     }
@@ -180,6 +183,12 @@ pub fn history(db: &mut Snapshot<'_>, session: &str, bytes: usize) -> Result<Opt
     }
     let is_too_long = rows.len() > MAX_TURNS || history.is_over(bytes)?;
     Ok((!is_too_long).then_some(history))
+}
+
+/// The runs of the session that this one belongs to, oldest first.
+pub fn turns_around(db: &mut Snapshot<'_>, run: &str) -> Result<Vec<String>> {
+    let select = "SELECT run FROM proviso_sessions WHERE session = (SELECT session FROM proviso_sessions WHERE run = ?1) ORDER BY run";
+    Ok(db.own(select, &[Arg::Text(run)])?.iter().map(|row| row.text(0).to_owned()).collect())
 }
 
 pub(crate) fn join(tx: &mut Transaction<'_>, session: &str, run: &str) -> Result<()> {
