@@ -80,7 +80,7 @@ fn from_an_agent() {
         "refund",
         r#"{"order_id": "\ud800", "amount": 1}"#.into(),
         "schema",
-        "args.order_id is not valid JSON",
+        "args.order_id has half of a surrogate pair",
     ));
     let shop = Project::shop();
     let before = shop.state();

@@ -36,6 +36,7 @@ fn the_text_says_what_can_be_read_proposed_and_affected() {
 Can propose
   refund
     checks    CHK_ORDER_EXISTS, CHK_NOT_REFUNDED, CHK_IN_WINDOW, CHK_WITHIN_TOTAL, CHK_UNDER_CAP
+    steering  untrusted text CAN steer it with no person asked
     writes    orders, refunds
     at most   proposals: 1000 a run; unbounded over time
               args.amount: 100.00 a proposal; 100000.00 a run; unbounded over time

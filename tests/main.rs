@@ -19,6 +19,8 @@ mod dry_run;
 mod edited_rows;
 mod exact;
 mod filing;
+#[cfg(all(feature = "server", unix))]
+mod fleet;
 mod formats;
 mod gate;
 mod history;

@@ -48,6 +48,7 @@ fn the_text_the_json_and_the_picture_show_what_leaves_and_who_decides() {
     shares    once_per with other agents
     reviewers second
     held if   order.total > 75 || risk > 2
+    steering  untrusted text CAN steer it with no person asked
     writes    failures, orders, service bank
     at most   proposals: 1000 a run; unbounded over time
               order.total: unbounded in a proposal; 75 a proposal without approval; unbounded in a run; unbounded over time

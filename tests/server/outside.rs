@@ -2,10 +2,13 @@
 
 use std::process::Command;
 
+use proviso::{Host, Request};
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use super::{Desk, run_of, text};
-use crate::support::{Project, Ran, program, root, target};
+use crate::support::node::RUNTIME;
+use crate::support::{Project, Ran, line, program, root, target};
 
 /// examples/temporal, with the agent that it borrows.
 fn shop() -> Project {
@@ -24,28 +27,111 @@ fn python(project: &Project) -> Command {
     python
 }
 
+fn browser(project: &Project, script: &str) -> Command {
+    let mut browser = python(project);
+    browser
+        .arg(root().join("tests/server/browser").join(script))
+        .env("CHROMIUM", program("PROVISO_TEST_CHROMIUM"))
+        .env("CHROMEDRIVER", program("PROVISO_TEST_CHROMEDRIVER"))
+        .env("AXE", program("PROVISO_TEST_NODE_MODULES").join("axe-core/axe.min.js"))
+        .env("SCREENSHOTS", target().join("tmp/console"));
+    browser
+}
+
+/// With 33 customers, 300 holds, and 2,000 more runs, of which the last are rejected.
+fn busy_shop() -> Project {
+    let shop = shop();
+    shop.edit("proviso.toml", "hold_if = \"args.amount > 75\"", r#"hold_if = "args.amount > consts.needs_approval_above"
+        summary = "Refund ${args.amount} for order ${args.order_id}"
+        budgets = [{ id = "BUDGET_DAILY", sum = "args.amount", per = "caller.customer_id", max = 1600, window = "24h" }]"#);
+    shop.append("[consts]\nneeds_approval_above = 75");
+    let orders = "INSERT INTO orders WITH RECURSIVE up (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 2300)
+        SELECT 'B-' || n, 'C-' || (n % 33), 120, datetime('now'), false FROM up;";
+    shop.write("schema.sql", shop.read("schema.sql") + orders);
+    RUNTIME.block_on(async {
+        let host = Host::open(shop.path("")).await.unwrap();
+        let refund = |order: usize, amount: u32| {
+            let (host, request) = (
+                host.clone(),
+                Request::default().caller("customer_id", format!("C-{}", order % 33)),
+            );
+            async move {
+                host.apply(
+                    request,
+                    &line("refund", json!({"order_id": format!("B-{order}"), "amount": amount})),
+                )
+                .await
+                .unwrap()
+            }
+        };
+        for order in 1..=300 {
+            refund(order, 120).await;
+        }
+        for first in (301..=2300).step_by(100) {
+            JoinSet::from_iter((first..first + 100).map(|order| refund(order, 500)))
+                .join_all()
+                .await;
+        }
+        JoinSet::from_iter((301..=340).map(|order| refund(order, 20))).join_all().await;
+    });
+    shop
+}
+
 #[test]
 #[ignore = "needs Chromium: cargo xtask test --all"]
 fn the_console_works_in_a_browser() {
-    let shop = shop();
-    let desk = Desk::new();
+    let (shop, chat, airline) =
+        (busy_shop(), Project::example("chat"), Project::example("airline"));
+    let desk = Desk::with(&[], |project| {
+        project.edit(
+            "proviso.toml",
+            ", json = {",
+            ", returns.fields.letter_id = 'string', json = {",
+        )
+    });
     let doubted = desk.in_doubt();
-    let node = shop.serve(&[]);
-    let mut browser = python(&shop);
-    browser
-        .arg(root().join("tests/server/browser.py"))
-        .env("CHROMIUM", program("PROVISO_TEST_CHROMIUM"))
-        .env("CHROMEDRIVER", program("PROVISO_TEST_CHROMEDRIVER"))
-        .env("SCREENSHOTS", target().join("tmp/console"))
-        .envs([("SHOP", &node.url), ("DESK", &desk.node.url), ("DESK_TOKEN", &desk.approver)])
-        .env("RUN_TOKEN", shop.token("storefront", "run"))
-        .env("STAFF_TOKEN", shop.token("duty-manager", "approve,audit"));
+    chat.cli(&["run", "Please refund A-1001", "--caller", "customer_id=C-1"]).exits(0);
+    let actions =
+        airline.cli(&["check", "--json"]).exits(0).json()["actions"].as_array().unwrap().len();
+    (actions..50).for_each(|number| {
+        airline
+            .append(&format!("[actions.update_reservation_in_way_{number}]\nargs.fee = 'decimal'"))
+    });
+
+    let mut browser = browser(&shop, "work.py");
+    let nodes = [("SHOP", &shop), ("CHAT", &chat), ("AIRLINE", &airline)].map(|(name, project)| {
+        browser
+            .env(format!("{name}_TOKEN"), project.token("duty-manager", "approve,audit,operate"));
+        (name, project.serve(&[]))
+    });
+    browser.envs(nodes.iter().map(|(name, node)| (name, &node.url)));
+    browser.envs([
+        ("DESK", &desk.node.url),
+        ("DESK_TOKEN", &desk.approver),
+        ("RUN_TOKEN", &shop.token("storefront", "run")),
+    ]);
     Ran::of(&mut browser).exits(0);
     assert_eq!(
-        shop.rows("SELECT order_id FROM refunds ORDER BY id"),
-        json!([["A-1001"], ["A-1002"]])
+        shop.rows("SELECT order_id FROM refunds WHERE amount > 75 ORDER BY id"),
+        json!([["B-290"], ["A-1002"]])
     );
     assert_eq!(desk.fetch(&doubted)["outcome"], "applied");
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask test --all"]
+fn people_sign_in_by_openid_connect_behind_a_tls_proxy() {
+    let desk = Desk::with(&[], |project| {
+        project.edit("proviso.toml", "hold_for", "approver_group = 'finance'\nhold_for")
+    });
+    let held = text(&desk.pay(60)["id"]);
+    let mut browser = browser(&desk.project, "sign_in.py");
+    browser
+        .arg(env!("CARGO_BIN_EXE_proviso"))
+        .env("HOLD", &held)
+        .env("PROVISO_CACHE", target().join("tmp/cache"));
+    Ran::of(&mut browser).exits(0);
+    assert_eq!(desk.fetch(&held)["outcome"], "applied");
 }
 
 #[test]

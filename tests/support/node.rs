@@ -124,6 +124,10 @@ impl Call {
         Self(self.0.header("content-type", media_type).body(body.to_string()))
     }
 
+    pub fn bytes(self, body: Vec<u8>) -> Self {
+        Self(self.0.body(body))
+    }
+
     pub fn json(self, body: impl ToString) -> Self {
         self.body("application/json", body)
     }

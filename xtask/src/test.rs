@@ -18,6 +18,7 @@ const ON_BOTH: &[&str] = &[
     "compatibility::whole::",
     "crash::",
     "edited_rows::",
+    "fleet::",
     "gate::",
     "history::",
     "holds::",
@@ -34,6 +35,7 @@ const ON_BOTH: &[&str] = &[
     "services::",
     "server::api::",
     "server::access::",
+    "server::console::",
 ];
 
 pub fn test(all: bool, filter: Option<String>) -> Result<()> {
