@@ -1,6 +1,7 @@
 //! `init`, `build`, `types`, `schema` and `completions`, as far as they need no toolchain.
 
 mod desk;
+mod guides;
 mod languages;
 mod libraries;
 mod schema;

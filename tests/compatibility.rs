@@ -1,5 +1,6 @@
 //! What earlier releases stored and built. See tests/fixtures.
 
+mod format_2;
 mod migration;
 mod whole;
 
@@ -25,6 +26,23 @@ fn migrate(project: &Project) {
     });
     project.cli(&["holds"]).exits(0);
     assert_eq!(format(project), *NEWEST);
+}
+
+/// A release may add fields to an object, and may change nothing else.
+fn without_new_fields(now: Value, then: &Value) -> Value {
+    match now {
+        Value::Object(fields) if then.is_object() => {
+            let old = fields.into_iter().filter(|(name, _)| then.get(name).is_some());
+            old.map(|(name, value)| (name.clone(), without_new_fields(value, &then[&name])))
+                .collect()
+        }
+        Value::Array(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(at, item)| without_new_fields(item, &then[at]))
+            .collect(),
+        other => other,
+    }
 }
 
 /// A migration adds a `migrated` entry for each open hold and request, which `verify` counts.

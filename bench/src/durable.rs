@@ -10,7 +10,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::runtime::Runtime;
 
 use crate::shop::{self, Shop, take};
-use crate::{Figures, Inputs, process};
+use crate::{Figures, Inputs};
 
 const AT_ONCE: usize = 64;
 const ROUNDS: usize = 9;
@@ -98,37 +98,5 @@ pub fn against_unguarded(inputs: &Inputs, runtime: &Runtime, figures: &mut Figur
     }
     figures.add("durable_run_p50_ms", percentile(&mut times, 50));
     figures.add("durable_run_p99_ms", percentile(&mut times, 99));
-    Ok(())
-}
-
-/// Every run in either ledger was a real one, and has a share in the one budget's window.
-pub fn growth(inputs: &Inputs, runtime: &Runtime, figures: &mut Figures) -> Result<()> {
-    const ORDERS: usize = 1_000;
-    let refunds = |host: &Host, count| {
-        let work = |host: Host, number| async move {
-            shop::refund(&host, number % ORDERS).await.map(|()| host)
-        };
-        runtime.block_on(shop::share(vec![host.clone(); AT_ONCE], 0..count, work)).map(drop)
-    };
-    let filled = |runs| -> Result<_> {
-        let shop = Shop::new(inputs, ORDERS, |manifest| {
-            manifest.replace("!order.refunded", "order.total > 0") + shop::BUDGET
-        })?;
-        let host = runtime.block_on(Host::open(shop.path("")))?;
-        refunds(&host, runs).map(|()| (shop, host))
-    };
-    let (small, large) = (filled(10_000)?, filled(1_000_000)?);
-    let [small_time, large_time] = side_by_side(
-        ROUNDS,
-        1_000,
-        [&mut |count| refunds(&small.1, count), &mut |count| refunds(&large.1, count)],
-    )?;
-    figures.add("ledger_growth", large_time / small_time);
-    for (size, (shop, _)) in [("10k", &small), ("1m", &large)] {
-        for command in [&["verify"][..], &["log", "-n", "2000000"]] {
-            let (_, bytes) = process::proviso(inputs, shop, command)?;
-            figures.add(&format!("{}_{size}_peak_mib", command[0]), bytes / f64::from(1 << 20));
-        }
-    }
     Ok(())
 }

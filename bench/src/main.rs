@@ -6,6 +6,7 @@ mod durable;
 mod extism;
 mod guests;
 mod history;
+mod ledger;
 mod postgres;
 mod process;
 mod reads;
@@ -68,7 +69,7 @@ fn main() -> Result<()> {
         "sandbox" | "python" | "js" => guests::against_bare(&inputs, &mut figures),
         "extism" => guests::against_extism(&inputs, &mut figures),
         "durable" => durable::against_unguarded(&inputs, &runtime, &mut figures),
-        "ledger" => durable::growth(&inputs, &runtime, &mut figures),
+        "ledger" => ledger::growth(&inputs, &runtime, &mut figures),
         "postgres" => postgres::against_unguarded(&inputs, &runtime, &mut figures),
         "session" => session::growth(&inputs, &runtime, &mut figures),
         "mcp" => reads::against_direct(&inputs, &runtime, &mut figures),

@@ -19,6 +19,8 @@ pub struct Desk {
     _folder: TempDir,
     here: PathBuf,
     proviso: PathBuf,
+    /// Further folders of the path.
+    pub tools: Vec<PathBuf>,
     pub env: Vec<(&'static str, PathBuf)>,
 }
 
@@ -30,13 +32,21 @@ impl Desk {
     pub fn with(proviso: &Path) -> Self {
         let folder = TempDir::new().unwrap();
         let env = vec![("PROVISO_CACHE", target().join("tmp/cache"))];
-        Self { here: folder.path().to_owned(), _folder: folder, proviso: proviso.to_owned(), env }
+        Self {
+            here: folder.path().to_owned(),
+            _folder: folder,
+            proviso: proviso.to_owned(),
+            tools: Vec::new(),
+            env,
+        }
     }
 
     /// A line that is only a `cd` holds for the later ones.
     pub fn sh(&mut self, line: &str) -> Ran {
         let path = std::env::var("PATH").unwrap();
-        let path = format!("{}:{path}", self.proviso.parent().unwrap().display());
+        let first =
+            self.proviso.parent().into_iter().chain(self.tools.iter().map(PathBuf::as_path));
+        let path = String::from_iter(first.map(|folder| format!("{}:", folder.display()))) + &path;
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).current_dir(&self.here);
         let ran =

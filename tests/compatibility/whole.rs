@@ -4,7 +4,7 @@
 use rigs::fake_model::{FakeModel, says};
 use serde_json::{Value, json};
 
-use super::{NOW, apart_from_migration, format, migrate};
+use super::{NOW, apart_from_migration, format, migrate, without_new_fields};
 use crate::support::service::{Answer, Service};
 use crate::support::{Project, each, postgres, root};
 
@@ -80,9 +80,10 @@ impl Old {
     fn answers_as_it_did(&self, commands: &str) {
         for (command, answer) in self.recorded[commands].as_object().unwrap() {
             let found = self.json(&Vec::from_iter(command.split(' ')));
+            let answer = apart_from_migration(answer.clone());
             assert_eq!(
-                apart_from_migration(found),
-                apart_from_migration(answer.clone()),
+                without_new_fields(apart_from_migration(found), &answer),
+                answer,
                 "{command}"
             );
         }
@@ -158,7 +159,8 @@ fn tokens_work_and_the_entries_have_their_hashes() {
     node.get(revoked, "/v1/agents/default/runs").is(401);
     node.get(manager, "/v1/agents/default/runs").is(403);
     let holds = node.get(manager, "/v1/agents/default/holds").ok();
-    assert_eq!(holds["items"], old.recorded["lists"]["holds"]["holds"]);
+    let recorded = &old.recorded["lists"]["holds"]["holds"];
+    assert_eq!(&without_new_fields(holds["items"].clone(), recorded), recorded);
     let denied = node.post(manager, &format!("/v1/agents/default/holds/{hold}/deny"), "{}").ok();
     assert_eq!(denied["outcome"], "rejected");
     crate::support::service::wait_until("the notice is sent", || !old.post.seen().is_empty());

@@ -81,7 +81,8 @@ fn a_fact_is_known_by_its_statement_and_its_values_and_not_by_its_name() {
     assert_eq!(unknown(&[("order.total", "order.total && order.is_gift == null")]), 5);
     assert_eq!(
         unknown(&[("amount > 100", "amount > 100 || history.exposed")]),
-        3, "two are settled before that is asked"
+        3,
+        "two are settled before that is asked"
     );
 }
 

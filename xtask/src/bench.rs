@@ -16,7 +16,7 @@ const GROUPS: [&str; 15] = [
 ];
 
 /// Each figure that has a target, whether more is better, and what it should reach.
-const TARGETS: [(&str, bool, f64); 18] = [
+const TARGETS: [(&str, bool, f64); 20] = [
     ("sandbox_vs_bare", false, 1.15),
     ("python_vs_bare", false, 1.15),
     ("js_vs_bare", false, 1.15),
@@ -27,6 +27,8 @@ const TARGETS: [(&str, bool, f64); 18] = [
     ("postgres_vs_unguarded", true, 0.6),
     ("ledger_bytes_per_run", false, 1_200.0),
     ("ledger_growth", false, 1.1),
+    ("list_growth", false, 2.0),
+    ("backtest_vs_running", true, 10.0),
     ("session_bytes_growth", false, 12.0),
     ("session_cpu_growth", false, 12.0),
     ("mcp_read_vs_direct", false, 1.5),

@@ -13,6 +13,9 @@ pub fn lint() -> Result<()> {
     }
     languages::lint()?;
     run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY))?;
+    run(cargo()
+        .args(["clippy", "--locked", "--package", "proviso", "--no-default-features"])
+        .args(DENY))?;
     guests::lint()?;
     apart()
 }

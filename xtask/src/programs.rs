@@ -19,6 +19,7 @@ pub fn install() -> Result<Vec<(&'static str, PathBuf)>> {
         ("PROVISO_TEST_MCP", crate::languages::mcp()?),
         ("PROVISO_TEST_TEMPORAL", conda("temporalio-cli", "temporal")?),
         ("PROVISO_TEST_PGBOUNCER", debian::program("pgbouncer", "pgbouncer")?),
+        ("PROVISO_TEST_SQLITE", debian::program("sqlite3", "sqlite3")?),
         ("PROVISO_TEST_CHROMIUM", debian::program("chromium", "chromium")?),
         ("PROVISO_TEST_CHROMEDRIVER", debian::program("chromedriver", "chromium-driver")?),
         ("PROVISO_TEST_SERVER_PYTHON", crate::languages::server_python()?),

@@ -14,6 +14,7 @@ const ON_BOTH: &[&str] = &[
     "batches::",
     "budgets::",
     "clock::",
+    "compatibility::format_2::",
     "compatibility::migration::",
     "compatibility::whole::",
     "crash::",

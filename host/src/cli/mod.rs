@@ -4,6 +4,7 @@ mod args;
 mod author;
 mod backtest;
 mod check;
+mod help;
 mod import;
 mod inspect;
 mod ledger;
@@ -22,7 +23,7 @@ mod waiting;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use serde_json::json;
 
 use self::args::{Cli, Command};
@@ -36,15 +37,18 @@ type Finished = anyhow::Result<bool>;
 /// Runs the command line, and gives the exit status.
 pub fn main() -> ExitCode {
     crate::isolate_compiler();
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        let json = error.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
-        let message = error.render().to_string();
-        let message = message.trim_start_matches("error: ").trim_end();
-        Output { json }.object(
-            &json!({"error": {"kind": ErrorKind::Input, "message": message, "problems": []}}),
-        );
-        error.exit()
-    });
+    let cli = help::command()
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .unwrap_or_else(|error| {
+            let json = error.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
+            let message = error.render().to_string();
+            let message = message.trim_start_matches("error: ").trim_end();
+            Output { json }.object(
+                &json!({"error": {"kind": ErrorKind::Input, "message": message, "problems": []}}),
+            );
+            error.exit()
+        });
     let output = Output { json: cli.json };
     proviso_sandbox::while_compiling(progress::Progress::compiling);
     // One run at a time needs one thread, and starts sooner on it.

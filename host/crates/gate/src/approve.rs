@@ -8,13 +8,13 @@ use proviso_store::holds::{self, Hold};
 use proviso_store::ledger::{self, Decided, Entry, Event, Ruling, Started, run_of};
 use proviso_store::{StoreError, Transaction, proposals};
 
-use crate::{Approver, Docket, Gate, GateError, Identity, deliver};
+use crate::{Approver, Docket, Gate, GateError, Identity, asked_for, cannot_approve, deliver};
 
 /// Decides the proposal again, on today's facts and under today's policy. Whatever might pass
 /// later, such as a service being down, is an error and leaves it held.
 pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
     let hold = for_approver(gate, id, &approver).await?;
-    if let Some(why) = approver.cannot_approve(&gate.policy, &hold) {
+    if let Some(why) = cannot_approve(&approver, &gate.policy, &hold) {
         return Err(GateError::Forbidden(why));
     }
     agree(gate, hold, approver).await
@@ -172,7 +172,7 @@ async fn for_approver(gate: &Gate, id: &str, approver: &Approver) -> Result<Hold
     let hold = open_hold(gate, id, now(gate, approver)).await?;
     if approver.name.trim().is_empty() {
         Err(GateError::Forbidden("the approver needs a name".to_owned()))
-    } else if approver.asked_for(&hold) {
+    } else if asked_for(approver, &hold) {
         let why = format!("`{}` asked for {id}, so someone else has to decide it", approver.name);
         Err(GateError::Forbidden(why))
     } else {

@@ -1,7 +1,7 @@
 //! The person who decides a hold, or settles a request.
 
 use jiff::Timestamp;
-use proviso_policy::{Consent, Party, Policy, Proposal};
+use proviso_policy::{Consent, Party, Policy, Proposal, person};
 use proviso_store::holds::Hold;
 use proviso_store::ledger::{Decided, Entry, Event, Ruling};
 
@@ -39,38 +39,6 @@ impl Approver {
         Self { name: name.into(), note, now, party: Party::Approver, groups: Vec::new() }
     }
 
-    /// Why their yes would not count.
-    #[doc(hidden)]
-    pub fn cannot_approve(&self, policy: &Policy, hold: &Hold) -> Option<String> {
-        let (name, Proposal { id, action, .. }) = (&self.name, &hold.proposal);
-        let own = self.consent(policy, action);
-        let is_theirs = |given: &Consent| {
-            (given.party, &given.group) == (own.party, &own.group)
-                && Consent::person(&given.by) == Consent::person(name)
-        };
-        match policy.actions.get(&**action).and_then(|action| action.approvers.group.as_ref()) {
-            Some(group) if own.group.is_none() => Some(format!(
-                "{id} needs an approver of the group `{group}`, and `{name}` is not in it"
-            )),
-            _ => hold
-                .consents
-                .iter()
-                .any(is_theirs)
-                .then(|| format!("`{name}` has approved {id} already, so someone else has to")),
-        }
-    }
-
-    /// Whether they are its caller, or started its run.
-    #[doc(hidden)]
-    pub fn asked_for(&self, hold: &Hold) -> bool {
-        let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
-        let fields =
-            fields.map(|field| field.as_str().map_or_else(|| field.to_string(), str::to_owned));
-        fields
-            .chain(hold.started_by.clone())
-            .any(|party| Consent::person(&party) == Consent::person(&self.name))
-    }
-
     pub(crate) fn consent(&self, policy: &Policy, action: &str) -> Consent {
         let group = policy.actions.get(action).and_then(|action| action.approvers.group.clone());
         Consent::new(
@@ -89,4 +57,31 @@ impl Approver {
         let (by, note, policy) = (Some(self.name.clone()), self.note.clone(), policy.hash.clone());
         Entry::new(Event::Decision(Decided { decision, by, note, policy })).about(proposal)
     }
+}
+
+/// Why their yes would not count.
+pub fn cannot_approve(approver: &Approver, policy: &Policy, hold: &Hold) -> Option<String> {
+    let (name, Proposal { id, action, .. }) = (&approver.name, &hold.proposal);
+    let own = approver.consent(policy, action);
+    let is_theirs = |given: &Consent| {
+        (given.party, &given.group) == (own.party, &own.group) && person(&given.by) == person(name)
+    };
+    match policy.actions.get(&**action).and_then(|action| action.approvers.group.as_ref()) {
+        Some(group) if own.group.is_none() => Some(format!(
+            "{id} needs an approver of the group `{group}`, and `{name}` is not in it"
+        )),
+        _ => hold
+            .consents
+            .iter()
+            .any(is_theirs)
+            .then(|| format!("`{name}` has approved {id} already, so someone else has to")),
+    }
+}
+
+/// Whether they are its caller, or started its run.
+pub fn asked_for(approver: &Approver, hold: &Hold) -> bool {
+    let fields = hold.caller.as_object().into_iter().flat_map(|fields| fields.values());
+    let fields =
+        fields.map(|field| field.as_str().map_or_else(|| field.to_string(), str::to_owned));
+    fields.chain(hold.started_by.clone()).any(|party| person(&party) == person(&approver.name))
 }

@@ -22,7 +22,7 @@ pub mod services;
 mod staged;
 
 pub use approve::{approve, confirm, decline, deny, expire};
-pub use approver::Approver;
+pub use approver::{Approver, asked_for, cannot_approve};
 pub use deliver::{Undelivered, deliver, outbox, resolve};
 pub use docket::{Docket, Identity, Reviewers};
 pub use error::GateError;

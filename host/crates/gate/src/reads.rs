@@ -66,13 +66,11 @@ impl Sources {
             let nothing =
                 Fetched { rows: &Rows::default(), bodies: &bodies, history: &Answers::default() };
             let reached = match evaluate(policy, &asked, nothing) {
-                Ok(answer) => Some(Ok(answer)),
-                Err(Fetch::Bodies(reads)) => Some(Err(reads)),
-                Err(Fetch::Rows(_) | Fetch::History(_)) => None,
-            };
-            let reached = match reached {
-                Some(reached) => reached,
-                None => self.in_database(&asked, &bodies, evaluate).await?,
+                Ok(answer) => Ok(answer),
+                Err(Fetch::Bodies(reads)) => Err(reads),
+                Err(Fetch::Rows(_) | Fetch::History(_)) => {
+                    self.in_database(&asked, &bodies, evaluate).await?
+                }
             };
             let reads = match reached {
                 Ok(answer) => return Ok(answer),

@@ -53,17 +53,17 @@ impl Consent {
     pub fn new(party: Party, by: String, group: Option<String>) -> Self {
         Self { party, by, group }
     }
+}
 
-    /// The same for each spelling of a name.
-    pub fn person(name: &str) -> String {
-        name.trim().to_lowercase()
-    }
+/// The same for each spelling of a name.
+pub fn person(name: &str) -> String {
+    name.trim().to_lowercase()
 }
 
 /// How many different people have approved.
 fn approvals<'a>(given: impl IntoIterator<Item = &'a Consent>) -> usize {
     let approvals = given.into_iter().filter(|consent| consent.party == Party::Approver);
-    BTreeSet::from_iter(approvals.map(|consent| Consent::person(&consent.by))).len()
+    BTreeSet::from_iter(approvals.map(|consent| person(&consent.by))).len()
 }
 
 impl Consents {

@@ -46,7 +46,7 @@ pub use budget::{Budget, Claim, Reservation, Window};
 pub use call::{Call, Due};
 pub use check_verdict::{CheckStatus, CheckVerdict};
 pub use checks::Reported;
-pub use consent::{Approvers, Consent, Consents, Party};
+pub use consent::{Approvers, Consent, Consents, Party, person};
 pub use decide::{
     Case, Decision, Earlier, Grounds, Known, Needs, Oversight, Usage, Verdict, decide,
 };

@@ -156,7 +156,7 @@ pub(super) async fn resume(
 ///
 /// It is admitted if it compiles within the limits, and the lock file has all its imports.
 #[utoipa::path(
-    put, path = "/v1/agents/{agent}/component", tag = "agents", request_body(content = inline(Component), content_type = "application/wasm"),
+    put, path = "/v1/agents/{agent}/component", tag = "agents", request_body(content = inline(Component), content_type = "application/octet-stream"),
     security(("token" = ["deploy"])), responses((status = 200, description = "It is live on every node", body = Live))
 )]
 pub(super) async fn upload(

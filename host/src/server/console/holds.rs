@@ -118,14 +118,13 @@ async fn page(
 impl Open {
     fn new(grant: &Grant, hold: Hold) -> Self {
         let approver = grant.approver(None);
-        let is_own = approver.asked_for(&hold);
+        let is_own = proviso_gate::asked_for(&approver, &hold);
         let obstacle = if is_own {
             Some("you asked for this, so someone else has to decide it".to_owned())
         } else if !hold.needs.contains(&Party::Approver) {
             Some("it waits only for its caller".to_owned())
         } else {
-            approver
-                .cannot_approve(&grant.agent.host().gate().policy, &hold)
+            proviso_gate::cannot_approve(&approver, &grant.agent.host().gate().policy, &hold)
                 .map(|why| why.replace(&hold.proposal.id, "this"))
         };
         // Whoever has just approved would find that button where their pointer is.

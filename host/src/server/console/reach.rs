@@ -132,9 +132,13 @@ impl Bound {
             (&worst["without_approval"][amount], "without approval"),
             (of_a_run, "in a run"),
         ];
-        let spans = spans.into_iter().filter_map(|(bound, span)| {
-            Some((format!("{} {span}", bound.as_str()?), bound == "unbounded"))
-        });
+        let (mut unbounded, mut limits) = (Vec::new(), Vec::new());
+        for (bound, span) in spans {
+            match bound.as_str() {
+                Some("unbounded") => unbounded.push(span),
+                bound => limits.extend(bound.map(|bound| (format!("{bound} {span}"), false))),
+            }
+        }
         let windows =
             list(&worst["windows"]).iter().filter(|window| window["of"] == amount).map(|window| {
                 let per = window["per"].as_str().map(|per| {
@@ -150,11 +154,17 @@ impl Bound {
                     false,
                 )
             });
-        let is_endless = list(&worst["unbounded_over_time"]).iter().any(|name| name == amount);
-        let limits = spans
-            .chain(windows)
-            .chain(is_endless.then(|| ("unbounded over time".to_owned(), true)));
-        Self { of: text::label(amount.trim_start_matches("args.")), limits: limits.collect() }
+        limits.extend(windows);
+        unbounded.extend(
+            list(&worst["unbounded_over_time"])
+                .iter()
+                .any(|name| name == amount)
+                .then_some("over time"),
+        );
+        limits.extend(
+            (!unbounded.is_empty()).then(|| (format!("unbounded {}", unbounded.join(", ")), true)),
+        );
+        Self { of: text::label(amount.trim_start_matches("args.")), limits }
     }
 }
 

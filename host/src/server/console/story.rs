@@ -163,7 +163,7 @@ impl Teller {
                     who(reviewer),
                     if ok { "read" } else { "got an error from" }
                 );
-                let answer = text::pretty(data);
+                let answer = text::readable(data);
                 (moment.side, moment.fields, moment.more) =
                     ("agent", fields(&args), text::opening(&answer).map(|_| "The whole answer"));
                 moment.words = Some(

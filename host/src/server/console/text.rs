@@ -57,7 +57,7 @@ pub(super) fn sentence(message: &str) -> String {
 
 /// The start of a text that is too long to show whole. None if it is not.
 pub(super) fn opening(text: &str) -> Option<&str> {
-    const CHARS: usize = 600;
+    const CHARS: usize = 400;
     const LINES: usize = 8;
     let ends = [
         text.char_indices().nth(CHARS).map(|(at, _)| at),
@@ -106,6 +106,21 @@ pub(super) fn pretty(json: &str) -> String {
         Ok(Value::String(text)) => text,
         Ok(value) => format!("{value:#}"),
         Err(_) => json.to_owned(),
+    }
+}
+
+/// An answer for someone who does not read JSON: a line for each field of an object.
+pub(super) fn readable(json: &str) -> String {
+    match document::parse(json) {
+        Ok(object @ Value::Object(_)) => Vec::from_iter(
+            fields(&object).iter().map(|(name, value)| format!("{}: {value}", label(name))),
+        )
+        .join("\n"),
+        Ok(Value::Array(rows)) if !rows.is_empty() => {
+            Vec::from_iter(rows.iter().map(Value::to_string)).join("\n")
+        }
+        Ok(Value::Null | Value::Array(_)) => "nothing".to_owned(),
+        _ => pretty(json),
     }
 }
 
