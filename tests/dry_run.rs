@@ -23,7 +23,7 @@ fn a_dry_run_of_every_example_changes_nothing_and_sends_nothing() {
     {
         let name = name.to_str().unwrap();
         // The first has no manifest of its own. The others need outside programs, and have their own tests.
-        if ["embed", "agentdojo", "notes", "rentals"].contains(&name) {
+        if ["embed", "agentdojo", "code", "notes", "rentals"].contains(&name) {
             continue;
         }
         let example = Project::example(name);
