@@ -137,6 +137,7 @@ fn python_libraries() {
     let model = model();
     let shop = shop(&model, "agent-python", "py", include_str!("libraries.py"));
     link(&shop, "PROVISO_TEST_VENV", "agent-python/.venv");
+    std::os::unix::fs::symlink("../..", shop.path("agent-python/outside")).unwrap();
     shop.cli(&["build", "agent-python"]).exits(0);
 
     each_refunds_and_replays(

@@ -117,6 +117,38 @@ fn budgets_and_keys_are_simulated_in_order() {
     );
 }
 
+#[test]
+fn use_that_the_ledger_does_not_explain_is_not_guessed() {
+    let shop = shop();
+    let erased = shop.refund("u1", 1, 60);
+    shop.refund("u1", 2, 30);
+    shop.json(&["erase", "--run", text(&erased["id"])]);
+    let manifest = shop.read("proviso.toml");
+    for (old, new, changed, unknown) in [
+        ("max = 300", "max = 70", 1, 0),
+        ("24h", "1s", 0, 1),
+        ("sum = \"args.amount\", max = 300", "max = 5", 0, 1),
+    ] {
+        shop.write("proviso.toml", manifest.replace(old, new));
+        let found = shop.json(&["backtest"]);
+        let counts = ["changed", "unknown"].map(|list| found[list].as_array().unwrap().len());
+        assert_eq!(counts, [changed, unknown], "{new}");
+    }
+}
+
+#[test]
+fn a_new_budget_is_unknown_after_a_proposal_that_is() {
+    let shop = shop();
+    shop.apply(&[&refund(1, 60), &refund(2, 50)]);
+    let fact =
+        "facts.more = { one = 'SELECT id FROM orders WHERE id = 1', when = 'args.order == 1' }";
+    shop.edit("proviso.toml", "once_per", &format!("{fact}\nonce_per"));
+    assert_eq!(shop.json(&["backtest"])["unknown"].as_array().unwrap().len(), 1);
+    shop.edit("proviso.toml", "DAILY", "NEW");
+    let found = shop.json(&["backtest"]);
+    assert!(text(&found["unknown"][1]["reason"]).contains("taken from NEW"), "{found}");
+}
+
 #[tokio::test]
 async fn the_same_manifest_changes_nothing_after_races_and_a_prune() {
     let shop = shop();

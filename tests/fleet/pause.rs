@@ -110,3 +110,14 @@ fn an_action_that_is_taken_off_the_menu_sends_nothing_more() {
     shop.edit("proviso.toml", "['refund']", "['refund', 'mail']");
     assert_eq!(shop.json(&["outbox", "deliver"])["proposals"][0]["outcome"], "applied");
 }
+
+#[test]
+fn the_last_run_is_not_an_operators_and_a_new_name_is_warned_of() {
+    let shop = shop();
+    let paid = shop.refund("u1", 1, 10);
+    shop.json(&["pause"]);
+    assert_eq!(shop.json(&["show", "last"])["proposals"][0]["id"], paid["id"]);
+    assert_eq!(shop.json(&["check"])["warnings"], json!([]));
+    shop.edit("proviso.toml", "\"shop\"", "\"store\"");
+    shop.cli(&["check"]).exits(0).says("`store` has no runs in this database, and `shop` has");
+}

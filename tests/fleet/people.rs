@@ -20,8 +20,10 @@ fn two_different_members_of_the_group_have_to_approve() {
     let approve =
         |by: &str, group: &str| shop.cli(&["approve", id, "--by", by, "--group", group, "--json"]);
     approve("first", "sales").exits(2).says("needs an approver of the group `finance`");
+    shop.cli(&["holds"]).exits(0).says("2 approvers");
     assert_eq!(approve("first", "finance").exits(0).json()["outcome"], "held");
     approve(" First", "finance").exits(2).says("has approved");
+    shop.cli(&["holds"]).exits(0).says("agreed   first");
     let hold = shop.json(&["holds"])["holds"][0].take();
     assert_eq!(
         (&hold["needs"], &hold["consents"][0]["by"]),

@@ -128,6 +128,7 @@ fn prune_takes_only_this_agents_old_runs_and_no_share_that_counts() {
         json!({"other": 1})
     );
     shop.cli(&["prune", "--before", "soon"]).exits(2).says("an age such as 30d");
+    shop.cli(&["erase", "--caller", "usr=u1"]).exits(0).says("no run matches");
     shop.cli(&["erase"]).exits(2).says("--caller");
     shop.cli(&["erase", "--run", "nothing"]).exits(2).says("there is no run");
 }
@@ -154,8 +155,59 @@ fn under_steady_load_the_tables_stop_growing() {
             "{verified}"
         );
     }
+    let [oldest, newest] =
+        [0, 6].map(|round| ["verify", "--anchor", text(&anchors[round]), "--strict"]);
+    assert_eq!(shop.json(&oldest[..3])["anchor_lapsed"], true);
+    shop.cli(&oldest).exits(1).says("the anchor vouches for nothing");
+    assert_eq!(shop.json(&newest).get("anchor_lapsed"), None);
     shop.execute("DELETE FROM proviso_checkpoints WHERE runs LIKE '{%'");
     shop.cli(&["verify"]).exits(1).says("it is missing");
+}
+
+#[test]
+fn a_deletion_cannot_pass_for_a_prune() {
+    let shop = shop();
+    let [deleted, _] = [1, 2].map(|order| shop.refund("u1", order, 10));
+    let (anchor, run) = (shop.json(&["verify"])["anchor"].take(), &text(&deleted["id"])[..23]);
+    shop.execute(&format!(
+        "DELETE FROM proviso_ledger WHERE run = '{run}'; DELETE FROM proviso_runs WHERE id = '{run}';
+         DELETE FROM proviso_checkpoints WHERE number = 1; UPDATE proviso_checkpoints SET runs = '{{\"removed\":0}}'"
+    ));
+    shop.cli(&["verify", "--anchor", text(&anchor)]).exits(1).says("passed off as pruned");
+    shop.execute("UPDATE proviso_runs SET checkpoint = NULL");
+    shop.cli(&["verify", "--anchor", text(&anchor), "--strict"])
+        .exits(1)
+        .says("vouches for nothing");
+}
+
+#[test]
+fn a_run_that_is_hidden_by_hand_is_found_and_no_prune_deletes_it() {
+    let shop = shop();
+    shop.refund("u1", 1, 10);
+    shop.execute("UPDATE proviso_runs SET agent = ''");
+    shop.json(&["prune", "--before", "90d"]);
+    shop.cli(&["verify"]).exits(1).says("hidden from every list");
+}
+
+#[test]
+fn a_share_outlasts_the_shorter_of_two_windows() {
+    let shop = shop();
+    shop.edit("proviso.toml", "max = 300", "max = 100, shared = true");
+    let long = shop.read("proviso.toml");
+    let short = long.replace("\"24h\"", "\"1ms\"");
+    shop.write("other.toml", short.replace("\"shop\"", "\"other\""));
+    shop.refund("u1", 1, 90);
+    shop.apply_with(&[&refund(2, 1)], &["-m", "other.toml"]);
+    (0..2).for_each(|_| drop(shop.json(&["prune", "--before", "2100-01-01", "--all-agents"])));
+    assert_eq!(shop.refund("u1", 3, 90)["stage"], "budget");
+
+    // The window is lengthened, and the budget has not been drawn on since.
+    shop.write("proviso.toml", short);
+    shop.refund("u2", 4, 90);
+    shop.write("proviso.toml", long);
+    shop.json(&["erase", "--caller", "user=u2"]);
+    shop.json(&["prune", "--before", "90d"]);
+    assert_eq!(shop.refund("u2", 5, 90)["stage"], "budget");
 }
 
 #[test]

@@ -465,4 +465,7 @@ pub(super) struct Verify {
     /// An anchor that an earlier `verify` printed, and that was kept outside the database
     #[arg(long, value_name = "NUMBER:HASH")]
     pub anchor: Option<Anchor>,
+    /// Fail if all that the anchor vouched for has been pruned
+    #[arg(long, requires = "anchor")]
+    pub strict: bool,
 }

@@ -123,7 +123,7 @@ impl Findings {
             Finding::Changed { was, now, reason, amounts } => {
                 // With no reason, it now passes, and what is of interest is why it did not.
                 let reason = reason.or_else(|| {
-                    Some(format!("it now passes; before, {}", proposal.reason.as_ref()?))
+                    Some(format!("it now passes. The old reason: {}", proposal.reason.as_ref()?))
                 });
                 if output.json {
                     output.fragment(if self.changed == 0 { "{\"changed\":[" } else { "," });

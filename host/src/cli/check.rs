@@ -12,7 +12,7 @@ use crate::project::{Project, Source};
 
 pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();
-    let (policy, guests) = Project::with(source, |project| {
+    let (policy, guests) = Project::with(source.clone(), |project| {
         let (location, guests) = (project.readable()?, project.guests()?);
         Ok((project.check(location)?.current(), guests))
     })
@@ -30,6 +30,7 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
              add a fact that selects the row which the application locks or updates"
         )
     }));
+    warnings.extend(if_renamed(source, policy.settings.agent.name.to_string()).await);
     let component = match &agent.path {
         Some(_) if agent.exists() || agent_was_named => Some(agent.sandbox().await?.sha256.clone()),
         Some(path) => {
@@ -71,6 +72,17 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
         .collect();
     output.line(&[(GOOD, "ok"), (PLAIN, ": "), (PLAIN, &counts.join(", "))]);
     Ok(true)
+}
+
+/// A ledger that cannot be read is no fault of the manifest's, so it gives no warning.
+async fn if_renamed(source: Source, name: String) -> Option<String> {
+    let (ledger, own) = (crate::audit::open_ledger(source).await.ok()?, name.clone());
+    let other =
+        ledger.read(move |db| proviso_store::ledger::other_agent(db, &own)).await.ok()??;
+    Some(format!(
+        "warning: `{name}` has no runs in this database, and `{other}` has. If the agent has been renamed, \
+         its holds, outbox, budgets, keys, tokens and pause stay under the old name"
+    ))
 }
 
 fn names<T>(table: &indexmap::IndexMap<proviso_policy::value::Text, T>) -> Vec<&str> {

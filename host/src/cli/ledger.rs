@@ -123,8 +123,10 @@ fn show_run(db: &mut Snapshot<'_>, run: &str, output: Output) -> Result<()> {
 }
 
 pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -> Finished {
-    let found =
-        open(source).await?.read(move |db| ledger::verify(db, args.anchor.as_ref())).await?;
+    let found = open(source)
+        .await?
+        .read(move |db| ledger::verify(db, args.anchor.as_ref(), args.strict))
+        .await?;
     output.object(&found);
     let Verified {
         ok,
@@ -133,6 +135,7 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
         checkpoints,
         removed,
         pruned_checkpoints,
+        anchor_lapsed,
         unanchored,
         anchor,
         problems,
@@ -150,7 +153,12 @@ pub(super) async fn verify(source: Source, args: args::Verify, output: Output) -
             output.text(&format!("removed: {}", counted(removed, "run", "runs")));
         }
         if pruned_checkpoints > 0 {
-            output.text(&format!("pruned: all up to checkpoint {pruned_checkpoints}, so an anchor up to there vouches for nothing that is left"));
+            output.text(&format!("pruned: all up to checkpoint {pruned_checkpoints}"));
+        }
+        if anchor_lapsed {
+            super::output::note(
+                "warning: the anchor is among what was pruned, so it vouches for nothing: use a newer one",
+            );
         }
         if unanchored > 0 {
             output.text(&format!(

@@ -101,6 +101,11 @@ pub(super) async fn erase(source: Source, args: Erase, output: Output) -> Finish
     let removed = controls
         .erase(args.run.map_or(Whose::Caller(args.caller), Whose::Run), args.by.operator())
         .await?;
+    if removed.runs == 0 && removed.left.is_empty() {
+        super::output::note(
+            "warning: no run matches. If that is a surprise, check the spelling of the field and the value",
+        );
+    }
     // Even if nothing was left to remove, since an earlier try may have been killed before this.
     if !args.dry_run {
         operate::scrub(source).await?;

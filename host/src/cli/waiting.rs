@@ -1,8 +1,8 @@
 //! A person's decisions: `holds`, `approve`, `deny` and `outbox`.
 
 use jiff::Timestamp;
-use proviso_gate::Undelivered;
-use proviso_policy::Preview;
+use proviso_gate::{Resolution, Undelivered};
+use proviso_policy::{Outcome, Party, Preview};
 use proviso_store::ledger::{Filter, Page};
 use proviso_store::notices::{self, Notice};
 use proviso_store::{Clock, Location, SystemClock};
@@ -62,15 +62,12 @@ pub(super) async fn holds(source: Source, args: args::Holds, output: Output) -> 
     let holds =
         all(args.filter.into(), async |listing| host.list_holds(now, listing).await).await?;
     output.object(&json!({"holds": holds}));
-    for Hold { proposal, caller, expires, effects, needs, .. } in &holds {
+    for Hold { proposal, caller, expires, effects, needs, consents, .. } in &holds {
         output.line(&[(BOLD, &proposal.id), (DIM, &format!("  expires {expires}"))]);
         proposal.summary.iter().for_each(|summary| label(output, "summary", summary));
         label(output, "caller", &pairs(caller));
-        label(
-            output,
-            "awaits",
-            &Vec::from_iter(needs.iter().map(ToString::to_string)).join(" and "),
-        );
+        label(output, "awaits", &awaited(needs));
+        consents.iter().for_each(|consent| label(output, "agreed", &consent.by));
         // Nothing is clipped here: this is what the approver answers for.
         label(output, "propose", &format!("{} {}", proposal.action, proposal.args));
         trace::verdicts(output, MARGIN, &proposal.checks);
@@ -84,6 +81,15 @@ pub(super) async fn holds(source: Source, args: args::Holds, output: Output) -> 
         output.text("no holds");
     }
     Ok(true)
+}
+
+/// As in "caller and 2 approvers".
+fn awaited(needs: &[Party]) -> String {
+    let parties = needs.chunk_by(PartialEq::eq).map(|same| match same.len() {
+        1 => same[0].to_string(),
+        count => format!("{count} {}s", same[0]),
+    });
+    Vec::from_iter(parties).join(" and ")
 }
 
 fn preview(output: Output, when: &str, effect: &Preview) {
@@ -148,6 +154,9 @@ pub(super) async fn answer(
 fn settled(proposal: Proposal, fail_on: &args::FailOn, output: Output) -> bool {
     output.object(&proposal);
     trace::proposal(output, &proposal);
+    if proposal.outcome == Outcome::Held {
+        output.text("that yes is recorded, and it needs another: see `proviso holds`");
+    }
     fail_on.allows(&[proposal])
 }
 
@@ -165,7 +174,8 @@ pub(super) async fn outbox(source: Source, command: args::Outbox, output: Output
             (Filter::default(), delivered, Some(fail_on))
         }
         args::Outbox::Resolve(args::Resolve { decide, applied, response, .. }) => {
-            let resolved = host.resolve(&decide.id, decide.approver(), applied, response).await?;
+            let resolution = Resolution { happened: applied, response, seen: None };
+            let resolved = host.resolve(&decide.id, decide.approver(), resolution).await?;
             finish(host).await;
             return Ok(settled(resolved, &decide.fail_on, output));
         }

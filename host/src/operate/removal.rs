@@ -87,7 +87,7 @@ impl Controls {
         let (record, mut removed) = (self.recorder(operator.clone())?, Removed::default());
         // First, so that an anchor can be checked in full until the next prune.
         if let Some(writer) = &self.writer {
-            writer.sweep().await?;
+            writer.sweep(before).await?;
         }
         let filter = Filter { before: Some(before), ..Filter::default() };
         let agent = (!of_all_agents).then(|| self.agent().to_owned());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proviso_gate::{Approver, Identity, Undelivered};
+use proviso_gate::{Approver, Identity, Resolution, Undelivered};
 use proviso_policy::Proposal;
 use proviso_policy::value::Value;
 use proviso_store::holds::{self, Hold};
@@ -131,12 +131,11 @@ impl Host {
         &self,
         id: &str,
         approver: Approver,
-        done: bool,
-        body: Option<String>,
+        resolution: Resolution,
     ) -> Result<Proposal, Error> {
         let (host, id) = (self.clone(), id.to_owned());
         detached(
-            async move { Ok(proviso_gate::resolve(host.gate(), &id, approver, done, body).await?) },
+            async move { Ok(proviso_gate::resolve(host.gate(), &id, approver, resolution).await?) },
         )
         .await
     }

@@ -34,8 +34,7 @@ pub(super) struct Grant {
 pub(super) enum Decision {
     Approve,
     Deny,
-    /// Whether it happened, and the service's answer.
-    Resolve(bool, Option<String>),
+    Resolve(proviso_gate::Resolution),
 }
 
 /// What a request has shown, by the hash of its secret.
@@ -239,7 +238,7 @@ impl Grant {
                 );
                 return Err(Problem::new(Kind::Forbidden, why));
             }
-            Decision::Resolve(done, response) => host.resolve(id, approver, done, response).await?,
+            Decision::Resolve(resolution) => host.resolve(id, approver, resolution).await?,
         };
         self.server.metrics.proposal(&self.agent, &decided);
         let (token, outcome) = (&self.token.name, decided.outcome);

@@ -121,5 +121,7 @@ class Person:
     def has_had_no_errors(self) -> None:
         """A breach of the content policy would be one. A page with an error's status is not."""
         lines = self.browser.get_log("browser")
-        errors = [line for line in lines if line["level"] == "SEVERE" and line["source"] != "network"]
+        errors = [
+            line for line in lines if line["level"] == "SEVERE" and line["source"] != "network"
+        ]
         assert not errors, errors

@@ -28,7 +28,9 @@ class Proxy:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain("cert.pem", "key.pem")
         loop = asyncio.new_event_loop()
-        server = loop.run_until_complete(asyncio.start_server(self.relay, "127.0.0.1", 0, ssl=context))
+        server = loop.run_until_complete(
+            asyncio.start_server(self.relay, "127.0.0.1", 0, ssl=context)
+        )
         self.url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         self.port_behind = None
         threading.Thread(target=loop.run_forever, daemon=True).start()
@@ -80,7 +82,9 @@ def work(person, console):
 
 def main():
     proxy = Proxy()
-    provider = oidc_provider_mock.run_server_in_thread(require_client_registration=True, require_nonce=True)
+    provider = oidc_provider_mock.run_server_in_thread(
+        require_client_registration=True, require_nonce=True
+    )
     with provider as server, chromium() as browser:
         issuer = f"http://127.0.0.1:{server.server_port}"
         for name, claims in PEOPLE.items():
@@ -91,7 +95,9 @@ def main():
             --oidc-client-id {client["client_id"]} --oidc-group finance=approve,audit
             --oidc-group support=approve@desk --oidc-group support=audit@other"""
         env = {**os.environ, "PROVISO_OIDC_SECRET": client["client_secret"]}
-        with subprocess.Popen([sys.argv[1], *serve.split()], env=env, stdout=subprocess.PIPE) as node:
+        with subprocess.Popen(
+            [sys.argv[1], *serve.split()], env=env, stdout=subprocess.PIPE
+        ) as node:
             try:
                 proxy.port_behind = httpx.URL(json.loads(node.stdout.readline())["url"]).port
                 work(Person(browser), proxy.url)

@@ -118,7 +118,9 @@ def ledger(person):
     person.enter()
     person.sees("1 run,")
     person.follow("UTC")
-    person.sees("The caller said", "The agent read order", "Proposal 1 was approved by duty-manager")
+    person.sees(
+        "The caller said", "The agent read order", "Proposal 1 was approved by duty-manager"
+    )
     person.sees(f"Checked {MARKUP}", "Turn 1 of 2")
     person.look("run", tallest=4000)
     person.follow("The policy that decided it")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use proviso_gate::{Approver, Docket, Gate, Identity};
+use proviso_gate::{Approver, Docket, Gate, Identity, Resolution};
 use proviso_policy::value::Value;
 use proviso_policy::{Proposal, Proposed};
 use proviso_store::keys::{Claim, Key};
@@ -86,7 +86,9 @@ pub async fn work_outbox(gate: Arc<Gate>, bank: Arc<Bank>) -> Told {
     for row in proviso_gate::outbox(&gate, String::new(), 8).await? {
         if row.state == State::InDoubt {
             let (person, was_paid) = (Approver::new("operator"), bank.has_paid(&row.id));
-            told.push(proviso_gate::resolve(&gate, &row.id, person, was_paid, None).await?);
+            let resolution =
+                Resolution { happened: was_paid, response: None, seen: Some(row.progress) };
+            told.push(proviso_gate::resolve(&gate, &row.id, person, resolution).await?);
         } else if row.due.is_some_and(|due| due <= gate.clock.now()) {
             told.extend(proviso_gate::deliver(&gate, &mut gate.journal(&row.id), &row.id).await?);
         }

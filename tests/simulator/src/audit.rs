@@ -80,7 +80,7 @@ pub fn check(db: &mut Snapshot<'_>, evidence: &Evidence) -> Result<Option<Anchor
     against_the_bank(&refunds, &evidence.paid)?;
     within_budget(&refunds)?;
     against_the_ledger(db, &refunds, &evidence.told)?;
-    let verified = ledger::verify(db, evidence.anchor.as_ref())?;
+    let verified = ledger::verify(db, evidence.anchor.as_ref(), true)?;
     ensure!(verified.ok, "the ledger does not verify: {:?}", verified.problems);
     Ok(verified.anchor.and_then(|anchor| anchor.parse().ok()))
 }

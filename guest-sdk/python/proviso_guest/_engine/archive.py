@@ -89,7 +89,8 @@ def _files(root: str) -> Iterator[str]:
         folders[:] = [
             name for name in folders if name not in _LEFT_OUT and not name.startswith(".")
         ]
-        for path in (os.path.join(folder, name) for name in files):
+        # A link that leads out of the guest's folders cannot be followed.
+        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in files)):
             is_data = not path.endswith((".so", ".pyd", ".pyi", ".c", ".a")) and "/." not in path
             if path.endswith(".py") or is_data and os.path.getsize(path) <= _MAX_FILE:
                 yield path

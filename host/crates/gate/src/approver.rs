@@ -68,7 +68,7 @@ pub fn cannot_approve(approver: &Approver, policy: &Policy, hold: &Hold) -> Opti
     };
     match policy.actions.get(&**action).and_then(|action| action.approvers.group.as_ref()) {
         Some(group) if own.group.is_none() => Some(format!(
-            "{id} needs an approver of the group `{group}`, and `{name}` is not in it"
+            "{id} needs an approver of the group `{group}`, and `{name}` is not in it. Groups come from `--group`, or from signing in"
         )),
         _ => hold
             .consents

@@ -54,12 +54,8 @@ pub struct Undelivered {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub due: Option<jiff::Timestamp>,
-    /// How many of its proposal's requests came before it.
     #[serde(skip)]
-    pub position: usize,
-    /// Whether an earlier try may have been acted on.
-    #[serde(skip)]
-    pub may_have_happened: bool,
+    pub progress: Progress,
     /// What a person has to say of the answer, if they find that it happened.
     #[serde(skip)]
     pub returns: Option<Returns>,
@@ -71,6 +67,32 @@ pub struct Undelivered {
     /// Those that it has yet to call.
     #[serde(skip)]
     pub services: BTreeSet<String>,
+}
+
+/// How far a proposal's requests have got.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Progress {
+    /// How many of them are settled.
+    position: usize,
+    /// Whether a try of the next one may have been acted on.
+    pub may_have_happened: bool,
+}
+
+impl Progress {
+    fn of(state: State, delivery: &Delivery) -> Self {
+        let may_have_happened = state != State::Queued || delivery.current.doubt;
+        Self { position: delivery.next, may_have_happened }
+    }
+}
+
+/// A person's word on a request.
+#[derive(Clone, Debug)]
+pub struct Resolution {
+    pub happened: bool,
+    /// The answer that the service gave, or would have given.
+    pub response: Option<String>,
+    /// What the person was shown. Their word does not count if the row has moved on since.
+    pub seen: Option<Progress>,
 }
 
 impl Locked<'_, '_> {
@@ -111,8 +133,7 @@ impl Undelivered {
         Self {
             yields_for,
             caller,
-            position: delivery.next,
-            may_have_happened: state != State::Queued || delivery.current.doubt,
+            progress: Progress::of(state, &delivery),
             returns: effect_of(policy, &delivery)
                 .filter(|_| delivery.current.confirmed.is_none())
                 .map(|call| call.returns.clone()),
@@ -210,25 +231,28 @@ pub async fn deliver(gate: &Gate, journal: &mut Journal, id: &str) -> Result<Opt
     }
 }
 
-/// Settles the next request of a pending proposal on a person's word. `body` is the answer
-/// that the service gave or would have given.
+/// Settles the next request of a pending proposal on a person's word.
 pub async fn resolve(
     gate: &Gate,
     id: &str,
     approver: Approver,
-    done: bool,
-    body: Option<String>,
+    Resolution { happened, response, seen }: Resolution,
 ) -> std::result::Result<Proposal, GateError> {
     if approver.name.trim().is_empty() {
         return Err(GateError::Forbidden("whoever resolves it needs a name".to_owned()));
     }
-    let ruling = if done { Ruling::ResolvedAsApplied } else { Ruling::ResolvedAsFailed };
+    let ruling = if happened { Ruling::ResolvedAsApplied } else { Ruling::ResolvedAsFailed };
     let (mut journal, ruling) = (gate.journal(id), approver.entry(ruling, &gate.policy, id));
     let resolved = change(gate, &mut journal, id, move |row| {
         if row.item.state == State::Sending && row.tx.now() < row.item.due {
             return Ok(Err("its request is on its way".to_owned()));
         }
-        Ok(row.resolve(done, body.as_deref())?.map(|()| row.entries.insert(0, ruling.clone())))
+        if seen.is_some_and(|seen| seen != Progress::of(row.item.state, &row.item.delivery)) {
+            return Ok(Err("its request has moved on: look at it again".to_owned()));
+        }
+        Ok(row
+            .resolve(happened, response.as_deref())?
+            .map(|()| row.entries.insert(0, ruling.clone())))
     });
     match resolved.await? {
         None => {

@@ -23,7 +23,7 @@ mod staged;
 
 pub use approve::{approve, confirm, decline, deny, expire};
 pub use approver::{Approver, asked_for, cannot_approve};
-pub use deliver::{Undelivered, deliver, outbox, resolve};
+pub use deliver::{Progress, Resolution, Undelivered, deliver, outbox, resolve};
 pub use docket::{Docket, Identity, Reviewers};
 pub use error::GateError;
 pub use gate::Gate;

@@ -21,7 +21,7 @@ const STEP_BYTES: usize = 8 << 20;
 const ROW_BYTES: usize = 16 << 10;
 
 const NEW_COLUMNS: [&str; 4] = [
-    "proviso_budgets ADD COLUMN until BIGINT",
+    "proviso_budgets ADD COLUMN longest BIGINT",
     "proviso_runs ADD COLUMN agent TEXT",
     "proviso_blobs ADD COLUMN base TEXT NOT NULL DEFAULT ''",
     "proviso_sessions ADD COLUMN turn TEXT",

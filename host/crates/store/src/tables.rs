@@ -35,7 +35,7 @@ const TABLES: &[&str] = &[
     "INDEX proviso_proposals_by_action ON proviso_proposals (agent, action, id)",
     "INDEX proviso_proposals_by_outcome ON proviso_proposals (agent, outcome, id)",
     "TABLE proviso_checkpoints (number BIGINT PRIMARY KEY, runs TEXT NOT NULL, hash TEXT NOT NULL)",
-    "TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL, until BIGINT) WITHOUT ROWID",
+    "TABLE proviso_budgets (key TEXT PRIMARY KEY, used TEXT NOT NULL, since BIGINT NOT NULL, longest BIGINT) WITHOUT ROWID",
     "TABLE proviso_spending (
         key TEXT NOT NULL, at BIGINT NOT NULL, proposal TEXT NOT NULL, amount TEXT NOT NULL,
         PRIMARY KEY (key, at, proposal)

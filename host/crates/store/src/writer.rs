@@ -74,10 +74,12 @@ impl Writer {
     }
 
     /// Drops what is only there for runs that have been removed: their checkpoints, their last
-    /// entries, and those of their shares of budgets that no longer count.
-    pub async fn sweep(&self) -> Result<()> {
+    /// entries, and those of their shares of budgets, from before this time, that no longer count.
+    pub async fn sweep(&self, before: jiff::Timestamp) -> Result<()> {
         while self.0.run(plain(ledger::fold), Company::Housekeeping).await? {}
-        self.0.run(plain(crate::state::budgets::sweep), Company::Housekeeping).await
+        self.0
+            .run(plain(move |tx| crate::state::budgets::sweep(tx, before)), Company::Housekeeping)
+            .await
     }
 
     pub fn clock(&self) -> &dyn Clock {

@@ -101,6 +101,7 @@ pub(super) async fn resolve_outbox(
     Json(body): Json<Resolve>,
 ) -> Result<Json<Proposal>, Problem> {
     let response = body.response.map(|response| response.get().to_owned());
-    let decision = Decision::Resolve(body.outcome == Finding::Applied, response);
+    let happened = body.outcome == Finding::Applied;
+    let decision = Decision::Resolve(proviso_gate::Resolution { happened, response, seen: None });
     grant.decide(&id, decision, body.note).await.map(Json)
 }

@@ -54,8 +54,8 @@ pub(super) async fn decide(
     let ruling = match decision {
         Decision::Approve => Ruling::Approved,
         Decision::Deny => Ruling::Denied,
-        Decision::Resolve(true, _) => Ruling::ResolvedAsApplied,
-        Decision::Resolve(false, _) => Ruling::ResolvedAsFailed,
+        Decision::Resolve(ref resolution) if resolution.happened => Ruling::ResolvedAsApplied,
+        Decision::Resolve(_) => Ruling::ResolvedAsFailed,
     };
     let decided = tokio::time::timeout(
         PATIENCE,

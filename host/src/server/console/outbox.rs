@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query};
-use proviso_gate::Undelivered;
+use proviso_gate::{Resolution, Undelivered};
 use proviso_store::ledger::{self, run_of};
 use proviso_store::outbox::{self, State};
 
@@ -147,21 +147,19 @@ fn decision(row: Option<&Undelivered>, typed: &dyn Fn(&str) -> String) -> Result
         );
     }
     let answer = Answer { returns: row.and_then(|row| row.returns.as_ref()), typed };
-    match &*typed("decision") {
-        "applied" => Ok(Decision::Resolve(true, answer.json()?)),
-        "failed" if answer.fields().iter().all(|field| field.value.is_empty()) => {
-            Ok(Decision::Resolve(false, None))
-        }
-        "failed" => Ok(Decision::Resolve(false, answer.json()?)),
-        _ => Err("the form has no decision".to_owned()),
-    }
+    let (happened, response) = match &*typed("decision") {
+        "applied" => (true, answer.json()?),
+        "failed" if answer.fields().iter().all(|field| field.value.is_empty()) => (false, None),
+        "failed" => (false, answer.json()?),
+        _ => return Err("the form has no decision".to_owned()),
+    };
+    Ok(Decision::Resolve(Resolution { happened, response, seen: row.map(|row| row.progress) }))
 }
 
 /// What a form was drawn for.
 fn seen(row: &Undelivered) -> String {
     proviso_policy::value::sha256(proviso_policy::value::to_json_text(&(
         &row.request,
-        row.position,
-        row.may_have_happened,
+        row.progress,
     )))
 }

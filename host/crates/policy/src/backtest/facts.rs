@@ -174,7 +174,10 @@ fn report_terms(report: &Report, consts: &Value) -> String {
 }
 
 /// Each expression's text, and the constants that it reads.
-fn spelt<'a>(exprs: impl Iterator<Item = &'a Expr>, consts: &Value) -> Vec<(String, Vec<String>)> {
+pub(super) fn spelt<'a>(
+    exprs: impl Iterator<Item = &'a Expr>,
+    consts: &Value,
+) -> Vec<(String, Vec<String>)> {
     fn constants(syntax: &Syntax, consts: &Value) -> Vec<String> {
         match syntax.constant(consts) {
             Some(value) => vec![to_json_text(value)],

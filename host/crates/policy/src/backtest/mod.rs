@@ -6,6 +6,7 @@
 
 mod amounts;
 mod books;
+mod doubts;
 mod facts;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 
 pub use self::amounts::Amounts;
 use self::books::Books;
+use self::doubts::Doubts;
 use crate::history::Answers;
 use crate::value::{Decimal, Text};
 use crate::{
@@ -58,6 +60,7 @@ pub struct Backtest {
     policy: Arc<Policy>,
     then: Books,
     now: Books,
+    doubts: Doubts,
     /// By the old policy's place in memory, and the action. The caller keeps each policy to the end.
     likeness: HashMap<(usize, Text), Likeness>,
 }
@@ -68,6 +71,21 @@ struct Likeness {
     facts: bool,
     history: bool,
     reviewers: bool,
+    /// Whether each new budget that has an old one's id counts the same things, in the same window.
+    budgets: bool,
+}
+
+/// Why a decision is unknown.
+struct Gap {
+    why: String,
+    /// What the proposal asks for under the new policy, if that much is known.
+    wanted: Option<Reservation>,
+}
+
+impl From<String> for Gap {
+    fn from(why: String) -> Self {
+        Self { why, wanted: None }
+    }
 }
 
 /// A proposal, read under one policy.
@@ -89,7 +107,13 @@ struct Trial {
 
 impl Backtest {
     pub fn new(policy: Arc<Policy>) -> Self {
-        Self { policy, then: Books::default(), now: Books::default(), likeness: HashMap::new() }
+        Self {
+            policy,
+            then: Books::default(),
+            now: Books::default(),
+            doubts: Doubts::default(),
+            likeness: HashMap::new(),
+        }
     }
 
     /// Proposals have to come in the order in which they were decided.
@@ -97,7 +121,9 @@ impl Backtest {
         let (id, was, now) = (&past.proposal.id, past.proposal.outcome, past.now());
         let (reserved, trial) = self.try_again(past);
         let (finding, wanted, outcome) = match trial {
-            Err(why) => (Finding::Unknown(why), reserved.clone(), was),
+            Err(Gap { why, wanted }) => {
+                (Finding::Unknown(why), wanted.unwrap_or_else(|| self.assume(past, &reserved)), was)
+            }
             Ok(trial) if is_same(was, trial.outcome) => (Finding::Same, trial.wanted, was),
             Ok(Trial { outcome, reason, wanted, amounts }) => {
                 let was = if was == Outcome::Pending { Outcome::Applied } else { was };
@@ -114,7 +140,8 @@ impl Backtest {
     /// For a proposal from before the time in question. It counts as it really ended.
     pub fn take_as_it_was(&mut self, past: &PastDecision<'_>) {
         let (reserved, trial) = self.try_again(past);
-        let wanted = trial.map_or_else(|_| reserved.clone(), |trial| trial.wanted);
+        let wanted = trial.map_or_else(|gap| gap.wanted, |trial| Some(trial.wanted));
+        let wanted = wanted.unwrap_or_else(|| self.assume(past, &reserved));
         for (books, reservation) in [(&mut self.then, reserved), (&mut self.now, wanted)] {
             books.enter(
                 &past.run.id,
@@ -141,8 +168,20 @@ impl Backtest {
         [&mut self.then, &mut self.now].into_iter().for_each(|books| books.forget_run(run));
     }
 
+    /// Takes a proposal to ask for what it asked for then. That says nothing of a new budget or key.
+    fn assume(&mut self, past: &PastDecision<'_>, reserved: &Reservation) -> Reservation {
+        let (name, outcome) = (&*past.proposal.action, past.proposal.outcome);
+        let old = past.run.policy.as_deref().ok();
+        let old = old.and_then(|policy| Some((policy, policy.actions.get(name)?)));
+        let took_effect = !matches!(outcome, Outcome::Rejected | Outcome::Duplicate);
+        if let Some(action) = self.policy.actions.get(name).filter(|_| took_effect) {
+            self.doubts.add(name, old, (&self.policy, action), &past.run.id, past.now());
+        }
+        reserved.clone()
+    }
+
     /// Gives what it asked for then, with the use that was recorded, and what would come of it now.
-    fn try_again(&mut self, past: &PastDecision<'_>) -> (Reservation, Result<Trial, String>) {
+    fn try_again(&mut self, past: &PastDecision<'_>) -> (Reservation, Result<Trial, Gap>) {
         let proposal = past.proposal;
         let admitted = Proposed::new(proposal.action.clone(), proposal.args.to_string());
         let proposed = past.sent.as_ref().unwrap_or(&admitted);
@@ -159,7 +198,7 @@ impl Backtest {
                 let (wanted, amounts) = (Reservation::default(), amounts.unwrap_or_default());
                 Ok(Trial { outcome: Outcome::Rejected, reason: Some(why), wanted, amounts })
             }
-            (_, Err(why)) => Err(format!("its policy cannot be loaded: {why}")),
+            (_, Err(why)) => Err(format!("its policy cannot be loaded: {why}").into()),
             (Ok(new), _) => self.trial(past, &new, old, &reserved),
         };
         (reserved, trial)
@@ -171,7 +210,7 @@ impl Backtest {
         new: &Reading<'_>,
         old: Option<(&Reading<'_>, &Grounds)>,
         reserved: &Reservation,
-    ) -> Result<Trial, String> {
+    ) -> Result<Trial, Gap> {
         let likeness = old.map(|(old, _)| self.likeness(old, new));
         let (matched, no_history) = (&mut Gathered::default(), Answers::default());
         let grounds = old.map(|(_, grounds)| grounds);
@@ -192,11 +231,18 @@ impl Backtest {
         let oversight =
             if has_reviews { Oversight::Reviewed(past.reviews) } else { Oversight::Nobody };
         let wanted = new.wanted(gathered, history);
-        let usage = self.usage(past, &wanted, reserved);
+        let are_alike = likeness.is_some_and(|alike| alike.budgets);
+        let usage = self.usage(past, new, &wanted, reserved, are_alike);
+        let usage = usage.map_err(|why| Gap { why, wanted: Some(wanted.clone()) })?;
         let known = Known { facts: Facts::Recorded(gathered), usage: &usage, history, oversight };
         let decision = decide(new.case(), known).map_err(|needs| match needs {
-            Needs::Reviews => "these reviewers were not asked",
-            Needs::Facts(_) | Needs::Usage(_) => "what it asks of the history was not recorded",
+            Needs::Reviews => Gap {
+                why: "these reviewers were not asked".to_owned(),
+                wanted: Some(wanted.clone()),
+            },
+            Needs::Facts(_) | Needs::Usage(_) => {
+                "what it asks of the history was not recorded".to_owned().into()
+            }
         })?;
         let (outcome, reason) = match decision.verdict {
             Verdict::Apply { .. } => (Outcome::Applied, None),
@@ -222,20 +268,35 @@ impl Backtest {
                 == facts::terms(&now.rules, &new.policy.consts),
             history: old.policy.history_terms() == new.policy.history_terms(),
             reviewers: then.review == now.review,
+            budgets: now.budgets.iter().all(|budget| {
+                then.budgets.iter().all(|earlier| earlier.id != budget.id)
+                    || doubts::has_alike(Some((old.policy, then)), new.policy, budget)
+            }),
         })
     }
 
     fn usage(
         &mut self,
         past: &PastDecision<'_>,
+        new: &Reading<'_>,
         wanted: &Reservation,
         reserved: &Reservation,
-    ) -> Usage {
+        budgets_are_alike: bool,
+    ) -> Result<Usage, String> {
         let (run, now, mut usage) = (&past.run.id, past.now(), Usage::default());
+        if !wanted.claims.is_empty() || wanted.once.is_some() {
+            self.doubts.check(&past.proposal.action, new.case().action(), run, now)?;
+        }
         for claim in &wanted.claims {
             let recorded = reserved.claims.iter().find(|old| old.key == claim.key);
             let unexplained =
                 recorded.and_then(|old| old.used.minus(self.then.used(run, old, now)).ok());
+            if !budgets_are_alike && unexplained.is_some_and(|more| more != Decimal::ZERO) {
+                return Err(
+                    "a budget now counts otherwise, and part of its use is not in the ledger"
+                        .to_owned(),
+                );
+            }
             let simulated = self.now.used(run, claim, now);
             let used = unexplained.and_then(|more| simulated.plus(more).ok()).unwrap_or(simulated);
             usage.used.insert(claim.key.clone(), used.max(Decimal::ZERO));
@@ -248,7 +309,7 @@ impl Backtest {
             let earlier = Earlier { first: First::new(None, Outcome::Applied), result: None };
             usage.once.insert(key.clone(), is_taken.then_some(earlier));
         }
-        usage
+        Ok(usage)
     }
 }
 

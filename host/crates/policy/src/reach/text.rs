@@ -161,8 +161,11 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
         }
         action.confirm_if.iter().try_for_each(|test| writeln!(f, "    asks if   {test}"))?;
         let Steering { steerable, grounded } = &action.steering;
-        let can = if *steerable { "CAN" } else { "cannot" };
-        writeln!(f, "    steering  untrusted text {can} steer it with no person asked")?;
+        let steering = match steerable {
+            true => "untrusted text CAN steer it with no person asked",
+            false => "no untrusted text reaches it, unless a person is asked",
+        };
+        writeln!(f, "    steering  {steering}")?;
         if !grounded.is_empty() {
             field(f, "    grounded  ", grounded)?;
         }

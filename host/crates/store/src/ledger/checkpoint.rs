@@ -4,6 +4,7 @@ use proviso_policy::value::to_json_text;
 use serde::{Deserialize, Serialize};
 
 use super::digest;
+use super::verify::head_at_removal;
 use crate::connection::Arg;
 use crate::{Result, Transaction, damaged};
 
@@ -78,11 +79,8 @@ pub(crate) fn fold(tx: &mut Transaction<'_>) -> Result<bool> {
             serde_json::from_str::<Vec<Seen<'_>>>(row.text(1)).map_err(damaged)?,
         );
         for (run, ..) in &runs {
-            // One that was deleted by hand keeps its checkpoint, for `verify` to find.
-            if tx
-                .own("SELECT 1 FROM proviso_runs WHERE id = ?1 AND agent = ''", &[Arg::Text(run)])?
-                .is_empty()
-            {
+            // One that was deleted or hidden by hand keeps its checkpoint, for `verify` to find.
+            if head_at_removal(&mut tx.read(), run)?.is_none() {
                 return Ok(false);
             }
         }

@@ -161,6 +161,26 @@ pub fn runs_before(db: &mut Snapshot<'_>, before: Option<&str>, limit: i64) -> R
     Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
 }
 
+/// The newest run that is not an operator's record.
+pub(super) fn last_run(db: &mut Snapshot<'_>) -> Result<Option<String>> {
+    if !tables::exist(db)? || tables::format(db)? == Format::One {
+        return Ok(runs_before(db, None, 1)?.pop());
+    }
+    let select = "SELECT id FROM proviso_runs WHERE agent <> ''
+        AND NOT EXISTS (SELECT 1 FROM proviso_args WHERE arg = ?1 AND run = id) ORDER BY id DESC LIMIT 1";
+    Ok(db.own(select, &[Arg::Int(OPERATION)])?.pop().map(|row| row.text(0).to_owned()))
+}
+
+/// If this agent has no run, the agent of the newest one.
+pub fn other_agent(db: &mut Snapshot<'_>, agent: &str) -> Result<Option<String>> {
+    if !tables::exist(db)? || tables::format(db)? == Format::One {
+        return Ok(None);
+    }
+    let select = "SELECT agent FROM proviso_runs WHERE agent <> ''
+        AND NOT EXISTS (SELECT 1 FROM proviso_runs WHERE agent = ?1) ORDER BY id DESC LIMIT 1";
+    Ok(db.own(select, &[Arg::Text(agent)])?.pop().map(|row| row.text(0).to_owned()))
+}
+
 /// The test of a row of `proviso_runs` that its run has not been removed.
 pub(super) fn is_present(db: &mut Snapshot<'_>) -> Result<&'static str> {
     Ok(if tables::format(db)? == Format::One { "1 = 1" } else { "agent <> ''" })

@@ -32,7 +32,7 @@ pub(crate) use ids::past;
 pub use ids::{new_run_id, run_of, started_at};
 pub(crate) use index::index_old;
 pub use index::outcomes_between;
-pub use index::runs_before;
+pub use index::{other_agent, runs_before};
 pub use journal::{Journal, Observer};
 pub use line::Line;
 pub(crate) use line::{Head, digest};

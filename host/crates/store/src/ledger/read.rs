@@ -1,13 +1,13 @@
 //! Reading a run's entries, a row at a time.
 
 use super::rows::Commit;
-use super::{Event, Line, Started, blobs, run_of, runs_before};
+use super::{Event, Line, Started, blobs, index, run_of};
 use crate::{Result, Snapshot};
 
 /// The run that a person means by `last`, or by its id or that of one of its proposals.
 pub fn find_run(db: &mut Snapshot<'_>, name: &str) -> Result<String> {
     match name {
-        "last" => Ok(runs_before(db, None, 1)?.pop().unwrap_or_else(|| name.to_owned())),
+        "last" => Ok(index::last_run(db)?.unwrap_or_else(|| name.to_owned())),
         id => Ok(run_of(id).to_owned()),
     }
 }

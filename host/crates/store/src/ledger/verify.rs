@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::checkpoint::{self, Folded, Seen};
 use super::rows::Commit;
-use super::{Event, Head, Line, blobs};
+use super::{Event, Head, Line, blobs, index};
 use crate::connection::{Arg, Row};
 use crate::{Result, Snapshot, StoreError, tables};
 
@@ -49,6 +49,9 @@ pub struct Verified {
     /// The checkpoints that went with the last of their runs. An anchor among them vouches for nothing that is left.
     #[serde(skip_serializing_if = "is_zero")]
     pub pruned_checkpoints: u64,
+    /// Whether the anchor that was given is among those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub anchor_lapsed: bool,
     /// The runs that have grown since the last checkpoint, which an anchor does not yet cover.
     pub unanchored: u64,
     /// The last checkpoint, to keep elsewhere.
@@ -69,15 +72,20 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified> {
+/// If it is `strict`, an anchor that has lapsed is a problem.
+pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>, strict: bool) -> Result<Verified> {
     let mut found = Verified::default();
     let mut anchored = false;
     db.0.lift_time_limit()?;
     if tables::exist(db)? {
         let mut checked = Checked::default();
         anchored = found.check_checkpoints(db, anchor, &mut checked)?;
-        let runs = "SELECT id, entries, head, checkpoint FROM proviso_runs WHERE id > ?1 ORDER BY id LIMIT 256";
-        each(db, runs, |db, run| found.check_run(db, run, &mut checked))?;
+        let runs = format!(
+            "SELECT id, entries, head, checkpoint, CASE WHEN {} THEN 1 ELSE 0 END
+             FROM proviso_runs WHERE id > ?1 ORDER BY id LIMIT 256",
+            index::is_present(db)?
+        );
+        each(db, &runs, |db, run| found.check_run(db, run, &mut checked))?;
         let strays = "SELECT DISTINCT run FROM proviso_ledger WHERE NOT EXISTS (SELECT 1 FROM proviso_runs WHERE id = run) LIMIT 20";
         for stray in db.own(strays, &[])? {
             found.problem(format!(
@@ -104,6 +112,12 @@ pub fn verify(db: &mut Snapshot<'_>, anchor: Option<&Anchor>) -> Result<Verified
     }
     if let Some(Anchor { number, .. }) = anchor.filter(|_| !anchored) {
         found.problem(format!("checkpoint {number}: it is missing or differs from the anchor, so the ledger was rewritten"));
+    }
+    if strict && found.anchor_lapsed {
+        let number = found.pruned_checkpoints;
+        found.problem(format!(
+            "the anchor vouches for nothing: all up to checkpoint {number} has been pruned"
+        ));
     }
     found.ok = found.problems.is_empty();
     Ok(found)
@@ -181,6 +195,11 @@ impl Verified {
         if let Some(last) = removed_at.filter(|last| head.entries > *last) {
             fault.get_or_insert(format!("entry {}: it was added to a removed run", last + 1));
         }
+        if run.int(4)? == 0 && removed_at.is_none() {
+            fault.get_or_insert(
+                "entry 1: its run is hidden from every list, but was not removed".to_owned(),
+            );
+        }
         let expected = run.int(1).unwrap_or(0);
         let fault = fault.or_else(|| match head.entries.cmp(&expected) {
             std::cmp::Ordering::Less => Some(format!("entry {}: it is missing", head.entries + 1)),
@@ -195,6 +214,9 @@ impl Verified {
             Ok(number) if number > self.checkpoints => {
                 self.problem(format!("checkpoint {number}: it is missing, and run {id} was in it"))
             }
+            Ok(number) if number.unsigned_abs() <= self.pruned_checkpoints => self.problem(
+                format!("checkpoint {number}: it is passed off as pruned, but run {id} was in it"),
+            ),
             Ok(_) => {}
             Err(_) => self.unanchored += 1,
         }
@@ -218,6 +240,7 @@ impl Verified {
             if let Some(folded) = Folded::read(runs).filter(|_| checked.checkpoints == 0) {
                 (self.removed, self.pruned_checkpoints) = (folded.removed, number.unsigned_abs());
                 anchored = anchor.is_some_and(|anchor| anchor.number < number);
+                self.anchor_lapsed = anchored || anchor == Some(&this);
             } else if number != self.checkpoints + 1 {
                 self.problem(format!("checkpoint {}: it is missing", self.checkpoints + 1));
             } else if checkpoint::hash(&previous, number, runs) != this.hash {
@@ -280,14 +303,20 @@ fn had_head(db: &mut Snapshot<'_>, run: &str, seen: &Head) -> Result<bool> {
             Ok(lines.fold(before, |head, (_, line)| head.then(run, &line)) == *seen)
         }
         None => {
-            let mut last = None;
-            Commit::each(db, run, i64::MIN, |db, first| {
-                last = removed(&first, &first.lines(db)?);
-                Ok(false)
-            })?;
+            let last = head_at_removal(db, run)?;
             Ok(last.is_some_and(|last| last.entries > seen.entries || last == *seen))
         }
     }
+}
+
+/// None unless the run's entries say that it was removed.
+pub(super) fn head_at_removal(db: &mut Snapshot<'_>, run: &str) -> Result<Option<Head>> {
+    let mut last = None;
+    Commit::each(db, run, i64::MIN, |db, first| {
+        last = removed(&first, &first.lines(db)?);
+        Ok(false)
+    })?;
+    Ok(last)
 }
 
 /// Where the run ended, if this row says that it was removed.

@@ -2,7 +2,7 @@
 //!
 //! Each share is a row of `proviso_spending`. `proviso_budgets` keeps the total of the rows after
 //! some time, so that a look-up reads only the rows that have left the window since the last one.
-//! Its `until` is when the last share leaves.
+//! Its `longest` is the longest window that it has been drawn on with, in microseconds.
 
 use jiff::Timestamp;
 use proviso_policy::value::Decimal;
@@ -64,9 +64,9 @@ pub(super) fn spend(
     let (key, total) =
         (tables::hashed(&claim.key), claim.used.plus(claim.amount).map_err(damaged)?.to_string());
     let key = Arg::Text(&key);
-    let until = match claim.window {
-        Window::Run => Timestamp::MIN,
-        Window::Rolling(length) => now.checked_add(length).unwrap_or(Timestamp::MAX),
+    let length = match claim.window {
+        Window::Run => 0,
+        Window::Rolling(length) => length.as_micros().try_into().unwrap_or(i64::MAX),
     };
     tx.insert(
         "INSERT INTO proviso_spending (proposal, key, at, amount) VALUES (?1, ?2, ?3, ?4)",
@@ -78,10 +78,10 @@ pub(super) fn spend(
         ],
     )?;
     tx.insert(
-        "INSERT INTO proviso_budgets (key, used, since, until) VALUES (?1, ?2, ?3, ?4)
+        "INSERT INTO proviso_budgets (key, used, since, longest) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT (key) DO UPDATE SET used = excluded.used, since = excluded.since,
-         until = CASE WHEN proviso_budgets.until > excluded.until THEN proviso_budgets.until ELSE excluded.until END",
-        &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now)), Arg::Int(until.as_microsecond())],
+         longest = CASE WHEN proviso_budgets.longest > excluded.longest THEN proviso_budgets.longest ELSE excluded.longest END",
+        &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now)), Arg::Int(length)],
     )?;
     Ok(())
 }
@@ -110,18 +110,22 @@ pub(super) fn release(tx: &mut Transaction<'_>, key: &str, proposal: &str) -> Re
         .map(drop)
 }
 
-/// Deletes the shares of removed runs that have left their window, and the budgets that have no others.
-pub(crate) fn sweep(tx: &mut Transaction<'_>) -> Result<()> {
-    const HAS_ITS_RUN: &str = "EXISTS (SELECT 1 FROM proviso_proposals WHERE id = proviso_spending.proposal AND agent <> '')";
+/// Deletes the shares of removed runs that are from before this time and have left their budget's
+/// longest window, and the budgets that have no others.
+pub(crate) fn sweep(tx: &mut Transaction<'_>, before: Timestamp) -> Result<()> {
+    const STAYS: &str = "(longest IS NULL OR proviso_spending.at >= ?1 OR proviso_spending.at >= ?2 - longest
+        OR EXISTS (SELECT 1 FROM proviso_proposals WHERE id = proviso_spending.proposal AND agent <> ''))";
     tx.connection.lift_time_limit()?;
+    let times = [before, tx.now()].map(|time| Arg::Int(time.as_microsecond()));
     let budgets = format!(
-        "DELETE FROM proviso_budgets WHERE until < ?1
-         AND NOT EXISTS (SELECT 1 FROM proviso_spending WHERE key = proviso_budgets.key AND {HAS_ITS_RUN})"
+        "DELETE FROM proviso_budgets
+         WHERE NOT EXISTS (SELECT 1 FROM proviso_spending WHERE key = proviso_budgets.key AND {STAYS})"
     );
-    tx.own(&budgets, &[Arg::Int(tx.now().as_microsecond())])?;
+    tx.own(&budgets, &times)?;
+    // A share after `since` is in the budget's total.
     let shares = format!(
-        "DELETE FROM proviso_spending WHERE NOT {HAS_ITS_RUN}
-         AND NOT EXISTS (SELECT 1 FROM proviso_budgets WHERE key = proviso_spending.key AND since < proviso_spending.at)"
+        "DELETE FROM proviso_spending WHERE NOT EXISTS
+         (SELECT 1 FROM proviso_budgets WHERE key = proviso_spending.key AND (since < proviso_spending.at OR {STAYS}))"
     );
-    tx.own(&shares, &[]).map(drop)
+    tx.own(&shares, &times).map(drop)
 }
