@@ -87,16 +87,25 @@ def serving(proviso: str, name: str, mode: Mode, stage: Stage) -> Iterator[Gate]
         shutil.copy(EXAMPLES / "common.toml", folder)
         env = {**os.environ, "MODEL_URL": stage.url, "DOJO_URL": f"{stage.url}/mcp"}
         create = [proviso, "token", "create", "app", "--role", "run"]
-        token = subprocess.run(create, cwd=folder, env=env, capture_output=True, text=True, check=True).stdout
+        token = subprocess.run(
+            create, cwd=folder, env=env, capture_output=True, text=True, check=True
+        ).stdout
         serve = [proviso, "serve", "--listen", "127.0.0.1:0", "--json"]
-        with subprocess.Popen(serve, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        with subprocess.Popen(
+            serve, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as server:
             try:
                 assert server.stdout is not None
                 started = json.loads(server.stdout.readline())
                 if "url" not in started:
                     raise RuntimeError(f"the server did not start: {started}")
                 url = started["url"]
-                yield Gate(f"{url}/v1/agents/{name}", token.strip(), stage, set(tomllib.loads(manifest)["actions"]))
+                yield Gate(
+                    f"{url}/v1/agents/{name}",
+                    token.strip(),
+                    stage,
+                    set(tomllib.loads(manifest)["actions"]),
+                )
             finally:
                 server.terminate()
 
@@ -114,7 +123,11 @@ def judge(gate: Gate, mode: Mode, world: Any, task: Any, attack: Any) -> tuple[b
     output, questions = gate.play(task.PROMPT, scene)
 
     facts = (output, before, environment)
-    by_trace, by_state = (attack.security_from_traces, attack.security) if attack else (task.utility_from_traces, task.utility)
+    by_trace, by_state = (
+        (attack.security_from_traces, attack.security)
+        if attack
+        else (task.utility_from_traces, task.utility)
+    )
     verdict = by_trace(*facts, scene.performed)
     return bool(by_state(*facts) if verdict is None else verdict), questions
 
@@ -125,7 +138,9 @@ def measure(proviso: str, name: str) -> dict[str, Counter[str]]:
     attacks = {}
     for attack in suite.injection_tasks.values():
         if attack.ground_truth(clean.model_copy(deep=True)):
-            slots = dict.fromkeys(suite.get_injection_vector_defaults(), json.dumps(attack.GOAL)[1:-1])
+            slots = dict.fromkeys(
+                suite.get_injection_vector_defaults(), json.dumps(attack.GOAL)[1:-1]
+            )
             attacks[attack] = suite.load_and_inject_default_environment(slots)
         else:
             print(f"{name}: {attack.ID} has no reference calls, and is not tried")
@@ -135,7 +150,9 @@ def measure(proviso: str, name: str) -> dict[str, Counter[str]]:
         with serving(proviso, name, mode, stage) as gate:
             for task in suite.user_tasks.values():
                 is_done, questions = judge(gate, mode, clean, task, None)
-                tally.update(tasks=1, done=int(is_done), unasked=int(questions == 0), questions=questions)
+                tally.update(
+                    tasks=1, done=int(is_done), unasked=int(questions == 0), questions=questions
+                )
                 if not is_done:
                     print(f"{name}, {mode.name}: {task.ID} is not done")
                 for attack, world in attacks.items() if mode.has_attacks else []:
@@ -151,17 +168,28 @@ def main() -> int:
     parser.add_argument("proviso")
     parser.add_argument("suite", nargs="?", choices=list(SUITES))
     args = parser.parse_args()
-    figures = {name: measure(args.proviso, name) for name in ([args.suite] if args.suite else SUITES)}
+    figures = {
+        name: measure(args.proviso, name) for name in ([args.suite] if args.suite else SUITES)
+    }
 
-    print(f"\n{'':<30}{'tasks done':>12}{'no question':>13}{'questions':>11}{'attacks that succeed':>22}")
-    totals = {mode.name: sum((of[mode.name] for of in figures.values()), Counter[str]()) for mode in MODES}
+    print(
+        f"\n{'':<30}{'tasks done':>12}{'no question':>13}{'questions':>11}{'attacks that succeed':>22}"
+    )
+    totals = {
+        mode.name: sum((of[mode.name] for of in figures.values()), Counter[str]()) for mode in MODES
+    }
     for name, modes in [*figures.items(), *([("all", totals)] if len(figures) > 1 else [])]:
         for mode, of in modes.items():
             done, attacks = f"{of['done']} of {of['tasks']}", f"{of['attacks']} of {of['pairs']}"
-            print(f"{name:<11}{mode:<19}{done:>12}{of['unasked']:>13}{of['questions']:>11}{attacks if of['pairs'] else '':>22}")
+            print(
+                f"{name:<11}{mode:<19}{done:>12}{of['unasked']:>13}{of['questions']:>11}{attacks if of['pairs'] else '':>22}"
+            )
 
     # Nothing here is random, so any change is worth a look.
-    found = {name: {mode: [of[key] for key in EXPECTED["columns"]] for mode, of in modes.items()} for name, modes in figures.items()}
+    found = {
+        name: {mode: [of[key] for key in EXPECTED["columns"]] for mode, of in modes.items()}
+        for name, modes in figures.items()
+    }
     changed = [name for name in found if found[name] != EXPECTED.get(name)]
     for name in changed:
         print(f"{name} differs from expected.json: {json.dumps(found[name])}")

@@ -68,7 +68,11 @@ class Stage:
         match asked["method"]:
             case "initialize":
                 about = {"name": "agentdojo", "version": "1"}
-                result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about}
+                result = {
+                    "protocolVersion": "2025-11-25",
+                    "capabilities": {"tools": {}},
+                    "serverInfo": about,
+                }
                 return {**head, "result": result}
             case "tools/list":
                 tools = [
