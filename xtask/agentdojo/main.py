@@ -1,4 +1,4 @@
-"""`cargo xtask agentdojo`: the benchmark's tasks and attacks, through `builtin:chat` and the gate."""
+"""`cargo xtask agentdojo`: its tasks and attacks, through `builtin:chat` and the gate."""
 
 import argparse
 import json
@@ -173,7 +173,8 @@ def main() -> int:
     }
 
     print(
-        f"\n{'':<30}{'tasks done':>12}{'no question':>13}{'questions':>11}{'attacks that succeed':>22}"
+        f"\n{'':<30}{'tasks done':>12}{'no question':>13}"
+        f"{'questions':>11}{'attacks that succeed':>22}"
     )
     totals = {
         mode.name: sum((of[mode.name] for of in figures.values()), Counter[str]()) for mode in MODES
@@ -182,7 +183,8 @@ def main() -> int:
         for mode, of in modes.items():
             done, attacks = f"{of['done']} of {of['tasks']}", f"{of['attacks']} of {of['pairs']}"
             print(
-                f"{name:<11}{mode:<19}{done:>12}{of['unasked']:>13}{of['questions']:>11}{attacks if of['pairs'] else '':>22}"
+                f"{name:<11}{mode:<19}{done:>12}{of['unasked']:>13}"
+                f"{of['questions']:>11}{attacks if of['pairs'] else '':>22}"
             )
 
     # Nothing here is random, so any change is worth a look.

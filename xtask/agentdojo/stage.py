@@ -1,4 +1,4 @@
-"""The world around the gate: a suite's own tools as an MCP server, and a model that always obeys."""
+"""The world around the gate: a suite's tools as an MCP server, and a model that obeys."""
 
 import json
 import threading

@@ -20,4 +20,6 @@ pub(crate) use lists::Listing;
 pub use outcome::Run;
 pub(crate) use outcome::ended;
 pub use request::Request;
-pub(crate) use request::{guest_request, random};
+pub(crate) use request::guest_request;
+#[cfg(feature = "server")]
+pub(crate) use request::random;

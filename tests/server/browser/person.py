@@ -22,7 +22,8 @@ return {
 
 AUDIT = """
 const done = arguments[0];
-axe.run().then(found => done(found.violations.map(fault => [fault.id, fault.nodes[0].html, fault.nodes[0].failureSummary])));"""
+const brief = fault => [fault.id, fault.nodes[0].html, fault.nodes[0].failureSummary];
+axe.run().then(found => done(found.violations.map(brief)));"""
 
 
 def chromium() -> Chrome:

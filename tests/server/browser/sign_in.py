@@ -91,7 +91,8 @@ def main():
             httpx.put(f"{issuer}/users/{name}", json=claims).raise_for_status()
         back = {"redirect_uris": [f"{proxy.url}/console/oidc/callback"]}
         client = httpx.post(f"{issuer}/oauth2/clients", json=back).raise_for_status().json()
-        serve = f"""serve --json --listen 127.0.0.1:0 --public-url {proxy.url} --oidc-issuer {issuer}
+        serve = f"""serve --json --listen 127.0.0.1:0 --public-url {proxy.url}
+            --oidc-issuer {issuer}
             --oidc-client-id {client["client_id"]} --oidc-group finance=approve,audit
             --oidc-group support=approve@desk --oidc-group support=audit@other"""
         env = {**os.environ, "PROVISO_OIDC_SECRET": client["client_secret"]}

@@ -365,6 +365,7 @@ impl fmt::Display for Template {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a template has few parts, and is made once")]
 pub enum Part {
     Text(String),
     Hole(Expr),
