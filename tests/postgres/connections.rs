@@ -170,6 +170,8 @@ async fn a_server_that_stops_answering_fails_the_proposal_and_is_replaced() {
     let note = async || host.apply(Request::default(), &line("note", json!({}))).await.unwrap();
     assert_eq!(note().await.proposals[0].outcome, Outcome::Applied);
     freeze.send(()).unwrap();
+    // By then the host has to ask again whether the agent is paused.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     let stuck = note().await;
     assert_eq!(stuck.status, Status::Error);
     crate::support::has(&json!(stuck.error), "did not answer");

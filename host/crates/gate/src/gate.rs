@@ -109,9 +109,13 @@ impl Gate {
         Ok(self.watch.saw(now, self.reader.read(move |db| State::read(db, &agent)).await?))
     }
 
-    /// Spares the work that would be refused later. It is each transaction that enforces a pause.
+    /// Spares the work that would be refused later. It is each transaction that enforces a pause,
+    /// and that reports a database which cannot be reached.
     pub async fn ensure_running(&self) -> Result<(), StoreError> {
-        self.state().await?.ensure_running(&self.policy.settings.agent.name)
+        match self.state().await {
+            Ok(state) => state.ensure_running(&self.policy.settings.agent.name),
+            Err(_) => Ok(()),
+        }
     }
 
     pub fn sources(&self) -> Sources {
