@@ -1,13 +1,13 @@
 //! Agents on one database, whose actions have the same names.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use proviso_policy::{Manifest, Rows};
-use proviso_store::{Database, Job, Location, Rest, Result, SystemClock, Transaction, Writer};
+use futures_util::future::{poll_immediate, try_join_all};
+use proviso_policy::Manifest;
+use proviso_store::{Database, Location, SystemClock, Transaction, Writer};
 use serde_json::json;
-use tokio::task::JoinSet;
 
 use crate::support::{Project, each, line};
 
@@ -62,41 +62,37 @@ fn a_token_gets_the_metrics_and_the_cursors_of_its_own_agent_only() {
     assert_eq!(format!("{}.1", page["next"].as_str().unwrap()), runs[2]["id"]);
 }
 
-/// It uses up the time of a whole batch, as a costly check does, and counts that it has.
-struct Slow(Arc<AtomicUsize>);
-
-impl Job for Slow {
-    type Output = ();
-
-    fn begin<'a>(&'a self, _: &mut Transaction<'_>, _: &Rows) -> Result<Rest<'a, ()>> {
-        std::thread::sleep(Duration::from_millis(260));
-        self.0.fetch_add(1, Ordering::SeqCst);
-        Ok(Box::new(|_| Ok(())))
-    }
-}
-
+/// SQLite has one writer, so the order in which jobs run is the order of its queue.
 #[test]
-fn slow_jobs_of_one_agent_do_not_all_go_before_anothers() {
+fn sqlite_slow_jobs_of_one_agent_do_not_all_go_before_anothers() {
     let project = two_agents();
     project.apply(&[]);
-    let url = project.postgres.as_ref().map_or("sqlite:test.db", |database| &database.url);
-    let database = Database::shared(Location::parse(url, &project.path("")).unwrap());
+    let database = Database::shared(Location::parse("sqlite:test.db", &project.path("")).unwrap());
     let [a, b] = ["proviso.toml", "b.toml"].map(|name| {
         let manifest = Manifest::parse(name, project.read(name), &|_| Err(String::new()));
         Writer::open(&database, &manifest.ok().unwrap().settings, None, Arc::new(SystemClock), drop)
             .unwrap()
     });
-    let slow_jobs = Arc::new(AtomicUsize::new(0));
-    let before_b = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut jobs = JoinSet::new();
-        for _ in 0..16 {
-            let (a, slow_jobs) = (a.clone(), slow_jobs.clone());
-            jobs.spawn(async move { a.run(Slow(slow_jobs)).await });
+    let order = Arc::new(Mutex::new(String::new()));
+    let all_queued = Arc::new(OnceLock::new());
+    let job = |agent| {
+        let (order, all_queued) = (order.clone(), all_queued.clone());
+        move |_: &mut Transaction<'_>| {
+            all_queued.wait();
+            // Longer than a batch goes on, as a costly check is.
+            std::thread::sleep(Duration::from_millis(60));
+            order.lock().unwrap().push(agent);
+            Ok(())
         }
-        jobs.join_next().await;
-        let (so_far, slow_jobs) = (slow_jobs.load(Ordering::SeqCst), slow_jobs.clone());
-        assert!(so_far < 8, "one batch took {so_far} of them");
-        b.write(move |_| Ok(slow_jobs.load(Ordering::SeqCst) - so_far)).await.unwrap()
+    };
+    let jobs = std::iter::repeat_n((&a, 'a'), 8).chain([(&b, 'b')]);
+    let mut jobs = pin!(try_join_all(jobs.map(|(writer, agent)| writer.write(job(agent)))));
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        assert!(poll_immediate(&mut jobs).await.is_none());
+        all_queued.set(()).unwrap();
+        jobs.await.unwrap();
     });
-    assert!(before_b <= 4, "{before_b} went first");
+    // One of `a` may have begun before `b` came, and then it is the turn of `a` once more.
+    let order = order.lock().unwrap();
+    assert!(order[..3].contains('b'), "{order}");
 }
