@@ -39,6 +39,15 @@ fn a_run_is_recorded_with_its_policy_component_reads_facts_and_effects() {
     );
 }
 
+/// The dictionary spells out what entries look like, so it has to follow when they change.
+#[test]
+fn a_refund_is_stored_in_few_bytes() {
+    let (shop, run) = with_history();
+    let sizes = format!("SELECT length(body) FROM proviso_ledger WHERE run = '{run}' ORDER BY seq");
+    let sizes: Vec<[u64; 1]> = serde_json::from_value(shop.rows(&sizes)).unwrap();
+    assert!(matches!(sizes[..], [[..=330], [..=100]]), "{sizes:?}");
+}
+
 #[test]
 fn log_lists_the_newest_first_and_pages() {
     let (shop, run) = with_history();

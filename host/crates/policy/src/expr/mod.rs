@@ -84,4 +84,14 @@ impl Expr {
         let check::Typed { node, ty } = checker.value(&syntax)?;
         Ok(Self { root: node, ty, reads: checker.reads, recalls: checker.recalls, syntax })
     }
+
+    /// The names that its [`Figures`] can have.
+    pub fn figure_names(&self) -> BTreeSet<&str> {
+        let (mut names, mut nodes) = (BTreeSet::new(), vec![&self.root]);
+        while let Some(node) = nodes.pop() {
+            names.extend(node.figure.then_some(&*node.text));
+            nodes.extend(node.parts());
+        }
+        names
+    }
 }

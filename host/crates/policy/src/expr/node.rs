@@ -66,3 +66,28 @@ pub(super) enum LoopKind {
     Map,
     SortBy,
 }
+
+impl Node {
+    /// The nodes directly below it.
+    pub fn parts(&self) -> Vec<&Self> {
+        match &self.op {
+            Op::Const(_) | Op::Slot(_) | Op::Local(_) | Op::Recall(..) => Vec::new(),
+            Op::Field(of, _)
+            | Op::Widen(of, _)
+            | Op::Not(of)
+            | Op::IsNull(of)
+            | Op::Matches(of, _)
+            | Op::Grounded(of) => vec![of],
+            Op::Index(pair)
+            | Op::And(pair)
+            | Op::Or(pair)
+            | Op::Equal(pair)
+            | Op::Order(_, pair)
+            | Op::In(pair)
+            | Op::Arithmetic(_, pair) => pair.iter().collect(),
+            Op::If(three) | Op::Round(three, _) => three.iter().collect(),
+            Op::List(all) | Op::Record(_, all) | Op::Call(_, all) => all.iter().collect(),
+            Op::Loop(each) => [&each.list, &each.body].into_iter().chain(&each.keep).collect(),
+        }
+    }
+}

@@ -3,6 +3,7 @@
 mod blobs;
 mod chain;
 mod checkpoint;
+mod dictionary;
 mod entry;
 mod event;
 mod ids;

@@ -6,33 +6,16 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use proviso_policy::Policy;
-use proviso_policy::value::{Type, sha256, to_json_text};
+use proviso_policy::value::sha256;
 use zstd::zstd_safe::CDict;
 
-use super::blobs;
 use super::line::fingerprint;
+use super::{blobs, dictionary};
 use crate::connection::Arg;
 use crate::{Result, Transaction};
 
-/// The entries of a run, without what differs from one run to the next. A row names the dictionary
-/// that it was written with, so this may change freely.
-const COMMON: &str = concat!(
-    r#"effect{"state":"sending","request":" POST /","attempt":1}{"service":"","method":"POST","path":"/","body":{"json":"{"#,
-    r#"{"state":"answered","reason":"service ` answered 200"}{"status":200,"body":"told"outcome":"pending"decision{"decision":"approved","by":""#,
-    r#"prompt{"function":"chat","ok":true}{"content":null,"tool_calls":[{"id":"","name":"","arguments":"log{"level":"info","text":""#,
-    r#""outcome":"rejected","stage":"check","reason":"","status":"fail","status":"skipped","outcome":"held","outcome":"duplicate""#,
-    r#""figures":{"amount":"","max":"","used":"0"}}],"used":["0"],"started_by":"","key":"","history":["#,
-    "Z\x1fstart\x1f\x1f",
-    r#"{"agent":{"component":"","input":"","seed":""},"caller":{"":""},"now":""#,
-    "\x1f\x1eZ\x1fread\x1f\x1f",
-    r#"{"function":"query","name":"","args":{"":""},"ok":true}"#,
-    "Z\x1fproposal\x1f",
-    r#"Z","facts":{"values":{"":null}},"effects":[{"effect":1,"values":[""],"rows":1},{"effect":2,"values":[""#,
-    "Z\x1fend\x1f\x1f",
-    r#"{"status":"ok","output":""}"#,
-);
-
-const MAX_DICTIONARY: usize = 64 << 10;
+/// On rows this small, it takes a tenth fewer bytes than level 1, for a few microseconds.
+const LEVEL: i32 = 5;
 
 pub(crate) struct Vocabulary {
     pub(super) id: i64,
@@ -46,15 +29,14 @@ pub(crate) struct Vocabulary {
 
 impl Vocabulary {
     pub fn new(policy: Option<&Policy>) -> Self {
-        let mut dictionary = COMMON.to_owned() + &policy.map(phrases).unwrap_or_default();
-        dictionary.truncate(dictionary.floor_char_boundary(MAX_DICTIONARY));
-        Self::of(dictionary, policy.map(|policy| (sha256(&policy.record), policy.record.clone())))
+        let stored = policy.map(|policy| (sha256(&policy.record), policy.record.clone()));
+        let named = policy.zip(stored.as_ref().map(|(hash, _)| hash.as_str()));
+        Self::of(dictionary::of(named), stored)
     }
 
     /// The same, for the runs of the component with this hash.
     pub fn with_component(&self, sha256: &str) -> Self {
-        let start = format!(r#"{{"agent":{{"component":"{sha256}","input":""#);
-        Self::of(self.dictionary.clone() + &start, self.policy.clone())
+        Self::of(self.dictionary.clone() + &dictionary::start(sha256), self.policy.clone())
     }
 
     fn of(dictionary: String, policy: Option<(String, String)>) -> Self {
@@ -68,7 +50,7 @@ impl Vocabulary {
     }
 
     pub(super) fn compressor(&self) -> &CDict<'static> {
-        self.compressor.get_or_init(|| CDict::create(self.dictionary.as_bytes(), 1))
+        self.compressor.get_or_init(|| CDict::create(self.dictionary.as_bytes(), LEVEL))
     }
 
     /// What stands for the policy's text in an entry.
@@ -94,42 +76,4 @@ impl Vocabulary {
     pub(super) fn committed(&self) {
         self.is_stored.store(true, Ordering::Relaxed);
     }
-}
-
-/// The names and the sentences of a policy, as its entries have them.
-fn phrases(policy: &Policy) -> String {
-    let fields = |ty: &Type| match ty {
-        Type::Record(fields) => fields.iter().map(|(name, _)| format!(r#""{name}":"","#)).collect(),
-        _ => String::new(),
-    };
-    let (hash, agent) = (&policy.hash, &policy.settings.agent.name);
-    let mut text =
-        format!(r#"Z","policy":"{hash}","name":"{agent}"}}{}{}{hash}"#, '\x1f', blobs::PREFIX);
-    text += &format!(r#""}},"caller":{{{}"#, fields(&policy.caller.ty()));
-    for (name, query) in &policy.queries {
-        text += &format!(
-            r#"{{"function":"query","name":"{name}","args":{{{}"#,
-            fields(&query.args.ty())
-        );
-        text += &fields(if let Type::List(row) = &query.ty { row } else { &query.ty });
-    }
-    for (name, action) in &policy.actions {
-        text += &format!(
-            r#".1","action":"{name}","args":{{{}}},"outcome":"applied","result":{{}},"checks":["#,
-            fields(&action.args.ty())
-        );
-        for check in &action.rules.checks {
-            let rule = check.rule.as_ref().map(|rule| format!(r#""rule":{},"#, to_json_text(rule)));
-            text += &format!(
-                r#"}}}},{{"id":"{}","status":"pass",{}"figures":{{"{}"#,
-                check.id,
-                rule.unwrap_or_default(),
-                check.require.syntax
-            );
-        }
-        text.extend(
-            action.rules.slots.iter().map(|(name, ty)| format!(r#""{name}":{{{}"#, fields(ty))),
-        );
-    }
-    text
 }
