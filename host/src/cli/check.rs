@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use proviso_policy::reach::RowLocks;
+use proviso_store::Reader;
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, Output, PLAIN, counted};
@@ -12,11 +13,12 @@ use crate::project::{Project, Source};
 
 pub(super) async fn check(source: Source, output: Output) -> Finished {
     let agent_was_named = source.agent.is_some();
-    let (policy, guests) = Project::with(source.clone(), |project| {
+    let (live, guests) = Project::with(source, |project| {
         let (location, guests) = (project.readable()?, project.guests()?);
-        Ok((project.check(location)?.current(), guests))
+        Ok((project.check(location)?, guests))
     })
     .await?;
+    let policy = live.current();
 
     guests.load_reviewers().await?;
     let agent = guests.agent;
@@ -30,7 +32,7 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
              add a fact that selects the row which the application locks or updates"
         )
     }));
-    warnings.extend(if_renamed(source, policy.settings.agent.name.to_string()).await);
+    warnings.extend(if_renamed(&live.reader, policy.settings.agent.name.to_string()).await);
     let component = match &agent.path {
         Some(_) if agent.exists() || agent_was_named => Some(agent.sandbox().await?.sha256.clone()),
         Some(path) => {
@@ -75,8 +77,8 @@ pub(super) async fn check(source: Source, output: Output) -> Finished {
 }
 
 /// A ledger that cannot be read is no fault of the manifest's, so it gives no warning.
-async fn if_renamed(source: Source, name: String) -> Option<String> {
-    let (ledger, own) = (crate::audit::open_ledger(source).await.ok()?, name.clone());
+async fn if_renamed(ledger: &Reader, name: String) -> Option<String> {
+    let own = name.clone();
     let other =
         ledger.read(move |db| proviso_store::ledger::other_agent(db, &own)).await.ok()??;
     Some(format!(

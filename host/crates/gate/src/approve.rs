@@ -17,7 +17,11 @@ pub async fn approve(gate: &Gate, id: &str, approver: Approver) -> Result<Propos
     if let Some(why) = cannot_approve(&approver, &gate.policy, &hold) {
         return Err(GateError::Forbidden(why));
     }
-    agree(gate, hold, approver).await
+    let session = match gate.policy.history.any() {
+        true => started(gate, id).await?.and_then(|started| started.session),
+        false => None,
+    };
+    agree(gate, hold, session, approver).await
 }
 
 pub async fn deny(gate: &Gate, id: &str, approver: Approver) -> Result<Proposal, GateError> {
@@ -33,8 +37,9 @@ pub async fn confirm(
     caller: &Value,
     voucher: Approver,
 ) -> Result<Proposal, GateError> {
-    let hold = for_caller(gate, id, caller, &voucher).await?;
-    agree(gate, hold, Approver { party: Party::Caller, ..voucher }).await
+    let session = callers_run(gate, id, caller).await?.session;
+    let hold = open_hold(gate, id, now(gate, &voucher)).await?;
+    agree(gate, hold, session, Approver { party: Party::Caller, ..voucher }).await
 }
 
 /// A caller may take their yes back for as long as an approver has not given theirs.
@@ -44,7 +49,8 @@ pub async fn decline(
     caller: &Value,
     voucher: Approver,
 ) -> Result<Proposal, GateError> {
-    let hold = for_caller(gate, id, caller, &voucher).await?;
+    callers_run(gate, id, caller).await?;
+    let hold = open_hold(gate, id, now(gate, &voucher)).await?;
     if !hold.consents.iter().any(|consent| consent.party == Party::Caller) {
         needs(&hold, Party::Caller)?;
     }
@@ -66,7 +72,12 @@ fn needs(hold: &Hold, party: Party) -> Result<(), GateError> {
     }
 }
 
-async fn agree(gate: &Gate, hold: Hold, approver: Approver) -> Result<Proposal, GateError> {
+async fn agree(
+    gate: &Gate,
+    hold: Hold,
+    session: Option<String>,
+    approver: Approver,
+) -> Result<Proposal, GateError> {
     needs(&hold, approver.party)?;
     gate.ensure_running().await?;
     let id = &hold.proposal.id.clone();
@@ -90,10 +101,7 @@ async fn agree(gate: &Gate, hold: Hold, approver: Approver) -> Result<Proposal, 
     let identity =
         Identity { run: run_of(id).into(), caller, fixed_now: approver.now, started_by: None };
     let mut docket = Docket::new(identity, gate.journal(id));
-    if gate.policy.history.any() {
-        let session = started(gate, id).await?.and_then(|started| started.session);
-        docket.journal.past = Past::new(&gate.policy, session.as_deref().unwrap_or(run_of(id)));
-    }
+    docket.journal.past = Past::new(&gate.policy, session.as_deref().unwrap_or(run_of(id)));
     let mut attempt = gate.attempt(&docket, admitted, hold.proposal.clone());
     if let Some(why) = attempt.cannot {
         return Err(GateError::Service(format!("{id} is still held: {why}")));
@@ -150,22 +158,13 @@ async fn open_hold(gate: &Gate, id: &str, now: Timestamp) -> Result<Hold, GateEr
 }
 
 /// Another caller's proposal is as unknown as one that does not exist.
-async fn for_caller(
-    gate: &Gate,
-    id: &str,
-    caller: &Value,
-    voucher: &Approver,
-) -> Result<Hold, GateError> {
-    let is_theirs = |started: Started| {
+async fn callers_run(gate: &Gate, id: &str, caller: &Value) -> Result<Started, GateError> {
+    let is_theirs = |started: &Started| {
         started.caller == caller.to_json() && started.name == *gate.policy.settings.agent.name
     };
-    match started(gate, id).await?.is_some_and(is_theirs) {
-        true => open_hold(gate, id, now(gate, voucher)).await,
-        false => Err(GateError::NotFound(format!(
-            "there is no proposal `{}` for this caller",
-            clip(id, 64)
-        ))),
-    }
+    started(gate, id).await?.filter(is_theirs).ok_or_else(|| {
+        GateError::NotFound(format!("there is no proposal `{}` for this caller", clip(id, 64)))
+    })
 }
 
 async fn for_approver(gate: &Gate, id: &str, approver: &Approver) -> Result<Hold, GateError> {

@@ -135,3 +135,8 @@ pub(crate) fn exist(db: &mut Snapshot<'_>) -> Result<bool> {
         format => Ok(format != Format::Absent),
     }
 }
+
+/// Whether there are tables, with all that format 1 lacks.
+pub(crate) fn are_current(db: &mut Snapshot<'_>) -> Result<bool> {
+    Ok(exist(db)? && format(db)? == Format::Current)
+}

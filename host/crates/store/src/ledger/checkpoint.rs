@@ -4,7 +4,7 @@ use proviso_policy::value::to_json_text;
 use serde::{Deserialize, Serialize};
 
 use super::digest;
-use super::verify::head_at_removal;
+use super::remove::head_at_removal;
 use crate::connection::Arg;
 use crate::{Result, Transaction, damaged};
 

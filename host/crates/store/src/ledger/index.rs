@@ -163,7 +163,7 @@ pub fn runs_before(db: &mut Snapshot<'_>, before: Option<&str>, limit: i64) -> R
 
 /// The newest run that is not an operator's record.
 pub(super) fn last_run(db: &mut Snapshot<'_>) -> Result<Option<String>> {
-    if !tables::exist(db)? || tables::format(db)? == Format::One {
+    if !tables::are_current(db)? {
         return Ok(runs_before(db, None, 1)?.pop());
     }
     let select = "SELECT id FROM proviso_runs WHERE agent <> ''
@@ -173,7 +173,7 @@ pub(super) fn last_run(db: &mut Snapshot<'_>) -> Result<Option<String>> {
 
 /// If this agent has no run, the agent of the newest one.
 pub fn other_agent(db: &mut Snapshot<'_>, agent: &str) -> Result<Option<String>> {
-    if !tables::exist(db)? || tables::format(db)? == Format::One {
+    if !tables::are_current(db)? {
         return Ok(None);
     }
     let select = "SELECT agent FROM proviso_runs WHERE agent <> ''

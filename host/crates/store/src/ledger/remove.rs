@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use proviso_policy::Outcome;
 
-use super::{Entry, Event, Removed, RunRecord, append, blobs, chain, index, past};
+use super::rows::Commit;
+use super::{Entry, Event, Head, Line, Removed, RunRecord, append, blobs, chain, index, past};
 use crate::connection::Arg;
 use crate::{Result, Snapshot, Transaction, history, keys, notices};
 
@@ -72,4 +73,21 @@ pub fn remove_run(
     append(tx, run, &[Entry::new(Event::Removed(removed))])?;
     tx.own("UPDATE proviso_runs SET agent = '' WHERE id = ?1", &[id])?;
     Ok(found)
+}
+
+/// None unless the run's entries say that it was removed.
+pub(super) fn head_at_removal(db: &mut Snapshot<'_>, run: &str) -> Result<Option<Head>> {
+    let mut last = None;
+    Commit::each(db, run, i64::MIN, |db, first| {
+        last = head_before(&first, &first.lines(db)?);
+        Ok(false)
+    })?;
+    Ok(last)
+}
+
+/// Where the run ended, if this row says that it was removed.
+pub(super) fn head_before(commit: &Commit, lines: &[Line]) -> Option<Head> {
+    let first = lines.first().filter(|_| commit.seq > 1)?.parse().ok()?;
+    let Event::Removed(removed) = first.event else { return None };
+    Some(Head { entries: commit.seq - 1, hash: removed.head })
 }

@@ -7,8 +7,9 @@ use proviso_policy::value::sha256;
 use serde::Serialize;
 
 use super::checkpoint::{self, Folded, Seen};
+use super::remove::{head_at_removal, head_before};
 use super::rows::Commit;
-use super::{Event, Head, Line, blobs, index};
+use super::{Head, Line, blobs, index};
 use crate::connection::{Arg, Row};
 use crate::{Result, Snapshot, StoreError, tables};
 
@@ -180,7 +181,7 @@ impl Verified {
         let (mut head, mut fault, mut removed_at) = (Head::default(), None, None);
         Commit::each(db, id, i64::MIN, |db, commit| {
             let lines = unless_damaged(commit.lines(db))?.unwrap_or_default();
-            if let Some(removed) = removed(&commit, &lines).filter(|_| head.entries == 0) {
+            if let Some(removed) = head_before(&commit, &lines).filter(|_| head.entries == 0) {
                 (head, removed_at) = (removed, Some(commit.seq));
                 self.removed += 1;
             }
@@ -307,21 +308,4 @@ fn had_head(db: &mut Snapshot<'_>, run: &str, seen: &Head) -> Result<bool> {
             Ok(last.is_some_and(|last| last.entries > seen.entries || last == *seen))
         }
     }
-}
-
-/// None unless the run's entries say that it was removed.
-pub(super) fn head_at_removal(db: &mut Snapshot<'_>, run: &str) -> Result<Option<Head>> {
-    let mut last = None;
-    Commit::each(db, run, i64::MIN, |db, first| {
-        last = removed(&first, &first.lines(db)?);
-        Ok(false)
-    })?;
-    Ok(last)
-}
-
-/// Where the run ended, if this row says that it was removed.
-fn removed(commit: &Commit, lines: &[Line]) -> Option<Head> {
-    let first = lines.first().filter(|_| commit.seq > 1)?.parse().ok()?;
-    let Event::Removed(removed) = first.event else { return None };
-    Some(Head { entries: commit.seq - 1, hash: removed.head })
 }

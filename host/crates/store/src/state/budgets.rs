@@ -16,9 +16,14 @@ use crate::{Result, Snapshot, Transaction, damaged, tables};
 fn window_start(window: Window, now: Timestamp) -> i64 {
     match window {
         Window::Run => i64::MIN,
-        Window::Rolling(length) => {
-            now.as_microsecond().saturating_sub(length.as_micros().try_into().unwrap_or(i64::MAX))
-        }
+        Window::Rolling(_) => now.as_microsecond().saturating_sub(micros(window)),
+    }
+}
+
+fn micros(window: Window) -> i64 {
+    match window {
+        Window::Run => 0,
+        Window::Rolling(length) => length.as_micros().try_into().unwrap_or(i64::MAX),
     }
 }
 
@@ -64,10 +69,6 @@ pub(super) fn spend(
     let (key, total) =
         (tables::hashed(&claim.key), claim.used.plus(claim.amount).map_err(damaged)?.to_string());
     let key = Arg::Text(&key);
-    let length = match claim.window {
-        Window::Run => 0,
-        Window::Rolling(length) => length.as_micros().try_into().unwrap_or(i64::MAX),
-    };
     tx.insert(
         "INSERT INTO proviso_spending (proposal, key, at, amount) VALUES (?1, ?2, ?3, ?4)",
         &[
@@ -81,7 +82,7 @@ pub(super) fn spend(
         "INSERT INTO proviso_budgets (key, used, since, longest) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT (key) DO UPDATE SET used = excluded.used, since = excluded.since,
          longest = CASE WHEN proviso_budgets.longest > excluded.longest THEN proviso_budgets.longest ELSE excluded.longest END",
-        &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now)), Arg::Int(length)],
+        &[key, Arg::Text(&total), Arg::Int(window_start(claim.window, now)), Arg::Int(micros(claim.window))],
     )?;
     Ok(())
 }
