@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use proviso_policy::backtest::{Backtest, Finding, PastDecision, PastRun};
 use proviso_policy::value::{Access, document};
-use proviso_policy::{Policy, Proposal, Proposed, Review, Window};
+use proviso_policy::{Grounds, Policy, Proposal, Proposed, Review, Window};
 use proviso_store::ledger::{self, Event, Line, Scan};
 use proviso_store::{Reader, damaged};
 use tokio::sync::mpsc;
@@ -23,7 +23,9 @@ enum Step {
     Decide {
         run: Arc<PastRun>,
         proposal: Arc<Proposal>,
-        data: Option<String>,
+        grounds: Option<Box<Grounds>>,
+        /// What was proposed, if it was refused before there were any grounds.
+        sent: Option<Proposed>,
         reviews: Vec<Review>,
     },
     Settle(Arc<PastRun>, Arc<Proposal>),
@@ -66,16 +68,11 @@ pub(crate) async fn backtest(
             match step {
                 Step::Settle(run, proposal) => backtest.settle(&run, &proposal, at),
                 Step::End(run) => backtest.end_run(&run.id),
-                Step::Decide { run, proposal, data, reviews } => {
-                    let grounds = data.as_deref().and_then(|data| document::record(data).ok());
-                    let sent = data
-                        .as_deref()
-                        .filter(|_| grounds.is_none())
-                        .and_then(Proposed::as_recorded);
+                Step::Decide { run, proposal, grounds, sent, reviews } => {
                     let past = PastDecision {
                         run: &run,
                         proposal: &proposal,
-                        grounds,
+                        grounds: grounds.map(|grounds| *grounds),
                         sent,
                         reviews: &reviews,
                     };
@@ -179,12 +176,13 @@ impl Queue {
                     .unwrap_or(0);
                 let (run, at) = (current.run.clone(), at.max(current.last));
                 let step = match number > current.proposals {
-                    true => Step::Decide {
-                        run,
-                        proposal,
-                        data,
-                        reviews: std::mem::take(&mut current.reviews),
-                    },
+                    true => {
+                        let grounds = data.as_deref().and_then(|data| document::record(data).ok());
+                        let sent = data.filter(|_| grounds.is_none());
+                        let sent = sent.as_deref().and_then(Proposed::as_recorded);
+                        let reviews = std::mem::take(&mut current.reviews);
+                        Step::Decide { run, proposal, grounds, sent, reviews }
+                    }
                     false => Step::Settle(run, proposal),
                 };
                 (current.proposals, current.last) = (number.max(current.proposals), at);

@@ -15,6 +15,18 @@ use crate::error::refusable;
 use crate::job::{Task, gather};
 use crate::turn::{Care, Manner};
 
+const WRITERS_SETTINGS: &str = "
+    -- A savepoint's copies of pages would otherwise go to a file.
+    PRAGMA temp_store = MEMORY;
+    -- A longer log is folded in less often, and is no less durable.
+    PRAGMA wal_autocheckpoint = 4000;
+    -- In KiB. The indexes of callers and args grow at a page for each value that is in use.
+    PRAGMA cache_size = -8192;
+    -- A broken view of the user's should not stop a migration from renaming a table of ours.
+    PRAGMA legacy_alter_table = ON;
+    -- Otherwise the text of a hold that ended long ago could outlive an erasure.
+    PRAGMA secure_delete = ON";
+
 impl Session for Sqlite {
     fn begin(&mut self, mut manner: Manner) -> Result<()> {
         if manner.care == Care::Alone {
@@ -71,11 +83,7 @@ impl Sqlite {
         self.db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
         if self.access == Access::Write {
             use_wal(&self.db, patience)?;
-            // A savepoint's copies of pages would otherwise go to a file. A longer log is folded
-            // in less often, and is no less durable. A broken view of the user's should not stop
-            // a migration from renaming a table of ours. A freed page is zeroed, or the text of a
-            // hold that ended long ago could outlive an erasure.
-            self.db.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000; PRAGMA legacy_alter_table = ON; PRAGMA secure_delete = ON")?;
+            self.db.execute_batch(WRITERS_SETTINGS)?;
         }
         self.is_set_up = true;
         Ok(())
