@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::shell::{cargo, run, target};
-use crate::{guests, languages};
+use crate::{api, guests, languages};
 
 const DENY: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -16,12 +16,13 @@ pub fn lint() -> Result<()> {
     run(cargo()
         .args(["clippy", "--locked", "--package", "proviso", "--no-default-features"])
         .args(DENY))?;
+    api::check()?;
     guests::lint()?;
-    apart()
+    other_workspaces()
 }
 
 /// Clippy on the workspaces that share no build folder and no tools with the main one.
-fn apart() -> Result<()> {
+fn other_workspaces() -> Result<()> {
     for (manifest, flags) in [("bench/peers/Cargo.toml", ""), ("fuzz/Cargo.toml", "--cfg fuzzing")]
     {
         let mut clippy = cargo();

@@ -1,6 +1,7 @@
 //! The project's chores. Each one gets whatever it needs by itself.
 
 mod agentdojo;
+mod api;
 mod bench;
 mod crash;
 mod debian;
