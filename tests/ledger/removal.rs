@@ -32,7 +32,8 @@ fn it_leaves_its_head_so_that_an_earlier_anchor_holds() {
     let kinds = shop.ledger(&format!("SELECT kind FROM entries WHERE run = '{run}'"));
     assert_eq!(kinds, json!([["removed"]]));
     let verified = shop.cli(&["verify", "--anchor", &anchor, "--json"]).exits(0).json();
-    assert_eq!(verified["removed"], 1);
+    // Two others, and the record of the erasure.
+    assert_eq!((&verified["runs"], &verified["removed"]), (&json!(3), &json!(1)));
 }
 
 #[tokio::test]

@@ -41,6 +41,7 @@ impl fmt::Display for Anchor {
 #[derive(Debug, Default, Serialize)]
 pub struct Verified {
     pub ok: bool,
+    /// Without those that were removed.
     pub runs: u64,
     pub entries: u64,
     pub checkpoints: i64,
@@ -64,6 +65,7 @@ pub struct Verified {
 /// How many rows of each table have been checked.
 #[derive(Default)]
 struct Checked {
+    runs: i64,
     ledger: i64,
     blobs: i64,
     checkpoints: i64,
@@ -159,7 +161,7 @@ impl Verified {
     /// A row whose key Proviso would never write is not reached by following the keys.
     fn check_nothing_is_left(&mut self, db: &mut Snapshot<'_>, checked: &Checked) -> Result<()> {
         for (table, checked) in [
-            ("proviso_runs", self.runs as i64),
+            ("proviso_runs", checked.runs),
             ("proviso_ledger", checked.ledger),
             ("proviso_blobs", checked.blobs),
             ("proviso_checkpoints", checked.checkpoints),
@@ -221,7 +223,8 @@ impl Verified {
             Ok(_) => {}
             Err(_) => self.unanchored += 1,
         }
-        self.runs += 1;
+        checked.runs += 1;
+        self.runs += u64::from(removed_at.is_none());
         Ok(())
     }
 
