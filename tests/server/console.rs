@@ -219,6 +219,30 @@ fn the_outbox_asks_for_the_answer_and_refuses_one_that_contradicts_the_button() 
 }
 
 #[test]
+fn sqlite_two_forms_for_one_request_do_not_settle_the_next_as_well() {
+    let second = "effects = [{ service = 'post', method = 'POST', path = '/first' }, { service";
+    let desk =
+        Desk::with(&[], |project| project.edit("proviso.toml", "effects = [{ service", second));
+    let (id, cookie) = (desk.in_doubt(), desk.sign_in(&desk.approver));
+    let path = format!("outbox/{id}");
+    let seen = field(&desk.page("GET", &cookie, &format!("agents/desk/{path}")).send(), "seen");
+    let submit = || desk.submit(&cookie, &path, &format!("seen={seen}&decision=applied"));
+
+    // While the database is locked, each form finds the row as it was drawn.
+    let lock = desk.project.db();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    std::thread::scope(|threads| {
+        threads.spawn(submit);
+        threads.spawn(submit);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        lock.execute_batch("COMMIT").unwrap();
+    });
+    let entries = desk.project.cli(&["show", &id[..23], "--json"]).json()["entries"].take();
+    let decisions = entries.as_array().unwrap().iter().filter(|entry| entry["kind"] == "decision");
+    assert_eq!(decisions.count(), 1);
+}
+
+#[test]
 fn every_error_is_a_page_with_a_way_on() {
     let desk = Desk::new();
     let (cookie, id) = (desk.sign_in(&desk.auditor), text(&desk.pay(1)["id"]));
