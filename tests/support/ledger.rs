@@ -1,4 +1,4 @@
-//! The ledger's rows, unpacked as docs/ledger.md says and with no code of Proviso's, into a table
+//! The ledger's rows, unpacked as docs/ledger-format.md says and with no code of Proviso's, into a table
 //! `entries` that a test can query or edit.
 
 use rusqlite::Connection;

@@ -1,4 +1,4 @@
-//! Proviso's own tables, and their format. docs/ledger.md describes them.
+//! Proviso's own tables, and their format. docs/ledger-format.md describes them.
 
 use crate::error::{Result, StoreError, damaged};
 use crate::turn::Format;

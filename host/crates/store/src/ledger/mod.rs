@@ -1,4 +1,4 @@
-//! The ledger: what happened, in one hash chain for each run. docs/ledger.md has the format.
+//! The ledger: what happened, in one hash chain for each run. docs/ledger-format.md has the format.
 
 mod blobs;
 mod chain;
