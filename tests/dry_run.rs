@@ -129,13 +129,36 @@ fn the_examples_with_services_and_a_model_pass_their_cases() {
 }
 
 #[test]
+fn a_number_that_was_sent_is_compared_by_its_value() {
+    let bank = Project::of_services(
+        r#"services.bank.url = "http://127.0.0.1"
+        [actions.pay]
+        args.amount = { type = "decimal", scale = 2 }
+        effects = [{ service = "bank", method = "POST", path = "/pay", json.amount = "${args.amount}" }]"#,
+    );
+    let steps = json!([{"action": "pay", "args": {"amount": "5.00"}, "expect": "applied"}]);
+    for (amount, status) in [(json!(5), 0), (json!(5.01), 1), (json!("5.00"), 1)] {
+        let sent = json!([{"body": {"amount": amount}}]);
+        let case = json!({"services": {"bank": [{}]}, "steps": steps, "sent": sent});
+        bank.write("cases.jsonl", case.to_string());
+        bank.cli(&["test"]).exits(status);
+    }
+}
+
+#[test]
 fn a_case_fails_if_its_requests_are_not_as_it_says() {
     let step =
         r#"{"action": "refund", "args": {"order_id": "A-1001", "amount": 1}, "expect": "applied"}"#;
     let answers = r#""services": {"stripe": [{"body": {"id": "re_1", "status": "succeeded"}}]}"#;
     for (rest, error) in [
-        (format!(r#"{answers}, "sent": []"#), "`sent` differs"),
-        (format!(r#"{answers}, "sent": [{{"body": {{"amount": "1"}}}}]"#), "`sent` differs"),
+        (
+            format!(r#"{answers}, "sent": []"#),
+            "`sent` has 0, but these were sent: [\"stripe POST /v1/refunds",
+        ),
+        (
+            format!(r#"{answers}, "sent": [{{"body": {{"amount": "1"}}}}]"#),
+            r#"request 1 of `sent`: expected body.amount `"1"`, but it was `"100"`"#,
+        ),
         (answers.replace("stripe", "strype"), "no service `strype`"),
         (
             answers.replace("\"body\"", "\"path\": \"/other\", \"body\""),

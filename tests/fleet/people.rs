@@ -20,10 +20,10 @@ fn two_different_members_of_the_group_have_to_approve() {
     let approve =
         |by: &str, group: &str| shop.cli(&["approve", id, "--by", by, "--group", group, "--json"]);
     approve("first", "sales").exits(2).says("needs an approver of the group `finance`");
-    shop.cli(&["holds"]).exits(0).says("2 approvers");
+    shop.cli(&["holds"]).exits(0).says("2 approvers").says("group    finance");
     assert_eq!(approve("first", "finance").exits(0).json()["outcome"], "held");
     approve(" First", "finance").exits(2).says("has approved");
-    shop.cli(&["holds"]).exits(0).says("agreed   first");
+    shop.cli(&["holds"]).exits(0).says("consent  first");
     let hold = shop.json(&["holds"])["holds"][0].take();
     assert_eq!(
         (&hold["needs"], &hold["consents"][0]["by"]),
@@ -78,9 +78,27 @@ fn the_stricter_of_the_old_terms_and_the_new_holds_and_the_lock_file_keeps_them(
     assert_eq!(shop.json(&["approve", text(&second["id"]), "--by", "a"])["outcome"], "held");
 
     let approve = |by, expect| json!({"approve": 1, "by": by, "expect": expect});
-    let steps = json!([{"action": "refund", "args": {"order": 1, "amount": 120}, "expect": "held"}, approve("a", "held"), approve("b", "applied")]);
-    shop.write("cases.jsonl", json!({"caller": {"user": "u"}, "steps": steps}).to_string());
-    shop.cli(&["test"]).exits(0);
+    let refund = |amount| json!({"action": "refund", "args": {"order": 1, "amount": amount}, "expect": "held"});
+    let refused = |by, why| json!({"approve": 1, "by": by, "refused": why});
+    let test = |steps| {
+        shop.write("cases.jsonl", json!({"caller": {"user": "u"}, "steps": steps}).to_string());
+        shop.cli(&["test"])
+    };
+    test(json!([
+        refund(120),
+        approve("a", "held"),
+        refused("a", "already"),
+        approve("b", "applied")
+    ]))
+    .exits(0);
+    test(json!([refund(120), refused("a", "already")]))
+        .exits(1)
+        .says("expected a refusal, but it was held");
+    test(json!([refund(120), refused("u", "already")])).exits(1).says("expected refusal `already`");
+    test(json!([refund(1), approve("a", "held")]))
+        .exits(1)
+        .says("step 1: expected held")
+        .says("step 2:");
     shop.edit("proviso.toml", "hold_if = \"args.amount > 100\"", "");
     shop.cli(&["check"]).exits(2).says("nothing holds this action for an approver");
 }

@@ -67,7 +67,11 @@ pub(super) async fn holds(source: Source, args: args::Holds, output: Output) -> 
         proposal.summary.iter().for_each(|summary| label(output, "summary", summary));
         label(output, "caller", &pairs(caller));
         label(output, "awaits", &awaited(needs));
-        consents.iter().for_each(|consent| label(output, "agreed", &consent.by));
+        let action = host.gate().policy.actions.get(&*proposal.action);
+        if let Some(group) = action.and_then(|action| action.approvers.group.as_ref()) {
+            label(output, "group", group);
+        }
+        consents.iter().for_each(|consent| label(output, "consent", &consent.by));
         // Nothing is clipped here: this is what the approver answers for.
         label(output, "propose", &format!("{} {}", proposal.action, proposal.args));
         trace::verdicts(output, MARGIN, &proposal.checks);

@@ -67,7 +67,9 @@ pub(super) struct AtGate {
     pub said: String,
     /// Kept as text, so that the gate sees exactly what was written.
     pub args: Option<Box<RawValue>>,
-    pub expect: Outcome,
+    pub expect: Option<Outcome>,
+    /// In the place of `expect`: a part of why a person's word is not to count.
+    pub refused: Option<String>,
     pub stage: Option<Stage>,
     pub awaits: Option<Party>,
     pub summary: Option<String>,
@@ -148,22 +150,29 @@ impl Case {
     }
 }
 
+const NO_VERB: &str = "a step needs one of `action`, `approve`, `deny`, `confirm`, `decline`, `query`, `input` and `sql`";
+
 impl Step {
     fn parse(text: &str) -> Result<Self, String> {
         match parse::<BTreeMap<String, &RawValue>>(text)? {
             keys if keys.contains_key("input") => parse(text).map(Self::Run),
             keys if keys.contains_key("sql") => parse(text).map(Self::Sql),
             keys if keys.contains_key("query") => parse(text).map(Self::Read),
-            keys => match (
-                parse(text)?,
-                ["action", "approve", "deny", "confirm", "decline"].iter().filter(|key| keys.contains_key(**key)).count(),
-            ) {
-                (step, 1) => Ok(Self::Gate(step)),
-                _ => {
-                    Err("a step needs one of `action`, `approve`, `deny`, `confirm`, `decline`, `query`, `input` and `sql`"
-                        .to_owned())
+            keys => {
+                let step: AtGate = parse(text)?;
+                let verbs = ["action", "approve", "deny", "confirm", "decline"];
+                if verbs.iter().filter(|verb| keys.contains_key(**verb)).count() != 1 {
+                    return Err(NO_VERB.to_owned());
                 }
-            },
+                match (step.expect, &step.refused, &step.action) {
+                    (Some(_), None, _) | (None, Some(_), None) => Ok(Self::Gate(step)),
+                    (None, None, _) => Err("missing field `expect`".to_owned()),
+                    _ => {
+                        Err("`refused` takes the place of `expect`, in a step that decides a hold"
+                            .to_owned())
+                    }
+                }
+            }
         }
     }
 }

@@ -6,12 +6,13 @@ use proviso_policy::value::{Decimal, Value, to_json_text};
 use serde_json::Value as Json;
 
 use super::case::{AtGate, Query, RunAgent};
-use crate::{Proposal, Run, Status};
+use crate::{Error, Proposal, Run, Status};
 
 pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
-    if found.outcome != step.expect {
+    if Some(found.outcome) != step.expect {
+        let expected = step.expect.map_or("a refusal".to_owned(), |outcome| outcome.to_string());
         let reason = found.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        return vec![format!("expected {}, but it was {}{reason}", step.expect, found.outcome)];
+        return vec![format!("expected {expected}, but it was {}{reason}", found.outcome)];
     }
     let blocker = found.checks.iter().find(|check| check.status.blocks()).map(|check| &check.id);
     let failures = [
@@ -27,6 +28,11 @@ pub(super) fn proposal(step: &AtGate, found: &Proposal) -> Vec<String> {
         differs("result", step.result.as_ref(), found.result.as_ref(), PartialEq::eq),
     ];
     failures.into_iter().flatten().collect()
+}
+
+pub(super) fn refusal(part: &String, error: &Error) -> Vec<String> {
+    let found = error.to_string();
+    Vec::from_iter(differs("refusal", Some(part), Some(&found), |part, whole| whole.contains(part)))
 }
 
 pub(super) fn run(step: &RunAgent, run: &Run) -> Vec<String> {
@@ -68,7 +74,7 @@ pub(super) fn read(step: &Query, run: &Run) -> Vec<String> {
     failure.into_iter().collect()
 }
 
-fn differs<T: Display>(
+pub(super) fn differs<T: Display>(
     what: &str,
     expected: Option<&T>,
     found: Option<&T>,

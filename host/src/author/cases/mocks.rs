@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use proviso_gate::services::{Failure, Transport};
-use proviso_policy::value::{Body, Outgoing, Response, to_json_text};
+use proviso_policy::value::{Body, Decimal, Outgoing, Response, to_json_text};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
+
+use super::expect::differs;
 
 /// An answer. Each is given once, in order, but the last that fits is given again and again.
 #[derive(Clone, Deserialize)]
@@ -67,11 +69,15 @@ impl Mocks {
     pub fn failures(&self, expected: Option<&[Expected]>) -> Vec<String> {
         let State { sent, unanswered, .. } = &*self.state();
         let mut failures = unanswered.clone();
-        if expected.is_some_and(|expected| {
-            expected.len() != sent.len()
-                || !expected.iter().zip(sent).all(|(one, sent)| one.is(sent))
-        }) {
-            failures.push(format!("`sent` differs from what was sent: {}", to_json_text(sent)));
+        let Some(expected) = expected else { return failures };
+        if expected.len() != sent.len() {
+            let all = to_json_text(&Vec::from_iter(sent.iter().map(Outgoing::to_string)));
+            failures.push(format!("`sent` has {}, but these were sent: {all}", expected.len()));
+            return failures;
+        }
+        for ((expected, sent), number) in expected.iter().zip(sent).zip(1..) {
+            let differences = expected.differences(sent).into_iter();
+            failures.extend(differences.map(|how| format!("request {number} of `sent`: {how}")));
         }
         failures
     }
@@ -128,16 +134,30 @@ impl State {
 }
 
 impl Expected {
-    fn is(&self, sent: &Outgoing) -> bool {
+    fn differences(&self, sent: &Outgoing) -> Vec<String> {
         let body: Json = match &sent.body {
             Some(Body::Json(text)) => serde_json::from_str(text).unwrap_or_default(),
             Some(Body::Form(text)) => form_urlencoded::parse(text.as_bytes()).collect(),
             None => Json::Null,
         };
-        fits(&self.service, &sent.service)
-            && fits(&self.method, &sent.method)
-            && fits(&self.path, &sent.path)
-            && fits(&self.tool, &sent.path)
-            && self.body.iter().all(|(field, value)| body[field] == *value)
+        let parts = [
+            ("service", &self.service, &sent.service),
+            ("method", &self.method, &sent.method),
+            ("path", &self.path, &sent.path),
+            ("tool", &self.tool, &sent.path),
+        ];
+        let parts = parts.into_iter().filter_map(|(part, expected, found)| {
+            differs(part, expected.as_ref(), Some(found), PartialEq::eq)
+        });
+        let fields = self.body.iter().filter_map(|(field, expected)| {
+            differs(&format!("body.{field}"), Some(expected), Some(&body[field]), is_same)
+        });
+        parts.chain(fields).collect()
     }
+}
+
+/// Numbers compare by value, so 5 is 5.00.
+fn is_same(expected: &Json, found: &Json) -> bool {
+    let decimal = |json: &Json| json.as_number()?.to_string().parse::<Decimal>().ok();
+    expected == found || decimal(expected).is_some_and(|number| Some(number) == decimal(found))
 }

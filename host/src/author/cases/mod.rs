@@ -66,9 +66,15 @@ impl Suite {
 
         let (mut failures, mut ids) = (Vec::new(), Vec::new());
         for (step, number) in case.steps.iter().zip(1..) {
-            let found = case.take(step, &host, &mut ids).await;
-            let found = found.map_err(|error| Error::input(format!("step {number}: {error}")))?;
-            failures.extend(found.into_iter().map(|failure| format!("step {number}: {failure}")));
+            let numbered = |failure: String| format!("step {number}: {failure}");
+            match case.take(step, &host, &mut ids).await {
+                Ok(found) => failures.extend(found.into_iter().map(numbered)),
+                // An earlier failure is often its cause.
+                Err(error) => {
+                    failures.push(numbered(error.to_string()));
+                    return Ok(failures);
+                }
+            }
         }
         failures.extend(mocks.failures(case.sent.as_deref()));
         for assertion in &case.assert {
@@ -125,7 +131,10 @@ impl Case {
                     AtGate { confirm: Some(_), .. } => host.confirm(id, self.request("")).await,
                     _ => host.decline(id, self.request("")).await,
                 };
-                return Ok(expect::proposal(step, &decided?));
+                return Ok(match (decided, &step.refused) {
+                    (Err(error), Some(part)) => expect::refusal(part, &error),
+                    (decided, _) => expect::proposal(step, &decided?),
+                });
             }
             Step::Read(step) => {
                 let args = step.args.as_ref().map_or("{}", |args| args.get()).to_owned();
