@@ -132,7 +132,9 @@ fn how_to_type(name: &str, dialect: Dialect) -> String {
     match dialect {
         Dialect::Postgres => format!("Proviso has no such type: cast it, as in `{name}::text`"),
         Dialect::Sqlite if name.chars().all(|c| c.is_alphanumeric() || c == '_') => {
-            format!("declare it beside the statement, as in `types.{name} = \"int\"`")
+            format!(
+                "declare it beside the statement, as in `types.{name} = \"int\"` or `\"decimal\"`"
+            )
         }
         Dialect::Sqlite => {
             "name it with `AS n`, and declare it beside the statement, as in `types.n = \"int\"`"

@@ -159,11 +159,11 @@ fn actions(f: &mut Formatter<'_>, grants: &Grants) -> fmt::Result {
                 group.unwrap_or_default()
             )?;
         }
-        action.confirm_if.iter().try_for_each(|test| writeln!(f, "    asks if   {test}"))?;
+        action.confirm_if.iter().try_for_each(|test| writeln!(f, "    confirm   if {test}"))?;
         let Steering { steerable, grounded } = &action.steering;
         let steering = match steerable {
             true => "untrusted text CAN steer it with no person asked",
-            false => "no untrusted text reaches it, unless a person is asked",
+            false => "untrusted text cannot steer it, unless a person says yes",
         };
         writeln!(f, "    steering  {steering}")?;
         if !grounded.is_empty() {
