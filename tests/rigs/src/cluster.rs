@@ -41,7 +41,7 @@ impl Cluster {
             ],
         )?;
         let settings = format!(
-            "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 300\n{settings}\n"
+            "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 600\n{settings}\n"
         );
         std::fs::write(cluster.folder.path().join("data/postgresql.auto.conf"), settings)?;
         Ok(cluster)
