@@ -15,6 +15,9 @@ use sha2::{Digest, Sha256};
 use crate::debian;
 use crate::shell::{build, output, target};
 
+/// Well above what a migration takes, and well below the size of its ledger.
+const MAX_PEAK_KIB: u64 = 128 << 10;
+
 /// Runs the statements on standard input, and prints the first cell of each row.
 const SQLITE_SHELL: &str = "
 import sqlite3, sys
@@ -92,6 +95,7 @@ pub fn measure(migration: Migration) -> Result<()> {
 
     println!("{runs} runs, {} entries", written.entries);
     println!("migration: {time:.1?} in all, {kills} kills, peak memory {} MiB", peak / 1024);
+    ensure!(peak < MAX_PEAK_KIB, "the memory of a migration has to be bounded");
     for (when, (in_use, on_disk)) in [("before", before), ("after", after)] {
         println!("{when}: {in_use} bytes in use, {} a run; {on_disk} on disk", in_use / runs);
     }

@@ -109,7 +109,7 @@ fn start(tx: &mut Transaction<'_>) -> Result<()> {
 /// Format 1 kept no hash of a hold or of a row of the outbox. Each gets one now, unless it is not
 /// the proposal that the ledger has.
 fn finish(tx: &mut Transaction<'_>) -> Result<()> {
-    tx.own(&format!("DROP TABLE {OLD_LEDGER}"), &[])?;
+    drop_old_ledger(tx)?;
     tx.connection.turn().format = None;
     for page in [holds::open_rows, outbox::open_rows] {
         let mut after = String::new();
@@ -119,6 +119,17 @@ fn finish(tx: &mut Transaction<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn drop_old_ledger(tx: &mut Transaction<'_>) -> Result<()> {
+    let statement = format!("DROP TABLE {OLD_LEDGER}");
+    if tx.connection.is_postgres() {
+        return tx.own(&statement, &[]).map(drop);
+    }
+    // Zeroing its pages would put the whole table in the log, in one transaction.
+    tx.own("PRAGMA secure_delete = OFF", &[])?;
+    let dropped = tx.own(&statement, &[]);
+    tx.own("PRAGMA secure_delete = ON", &[]).and(dropped).map(drop)
 }
 
 fn adopt(tx: &mut Transaction<'_>, Open { id, proposal, digest }: &Open) -> Result<()> {

@@ -35,6 +35,7 @@ pub(crate) struct Sqlite {
     /// Once it has been read in this transaction.
     stamp_now: Option<i64>,
     is_set_up: bool,
+    undoes_in_memory: bool,
     share: session::Share,
 }
 
@@ -67,6 +68,7 @@ impl Sqlite {
             stamp: Default::default(),
             stamp_now: None,
             is_set_up: false,
+            undoes_in_memory: false,
             share: Default::default(),
         })
     }

@@ -16,8 +16,6 @@ use crate::job::{Task, gather};
 use crate::turn::{Care, Manner};
 
 const WRITERS_SETTINGS: &str = "
-    -- A savepoint's copies of pages would otherwise go to a file.
-    PRAGMA temp_store = MEMORY;
     -- A longer log is folded in less often, and is no less durable.
     PRAGMA wal_autocheckpoint = 4000;
     -- In KiB. The indexes of callers and args grow at a page for each value that is in use.
@@ -44,6 +42,7 @@ impl Session for Sqlite {
         if self.access == Access::Read {
             return self.own("BEGIN", &[]).map(drop);
         }
+        self.place_undo_log()?;
         self.share.wait();
         // Taking the write lock first means that no fact can change between a check and its effect.
         self.own("BEGIN IMMEDIATE", &[])?;
@@ -86,6 +85,18 @@ impl Sqlite {
             self.db.execute_batch(WRITERS_SETTINGS)?;
         }
         self.is_set_up = true;
+        Ok(())
+    }
+
+    /// SQLite copies each page that a statement or a savepoint may have to put back. Memory is faster,
+    /// but one statement of housekeeping can change a whole table.
+    fn place_undo_log(&mut self) -> Result<()> {
+        let is_in_memory = !self.turn.manner.is_housekeeping;
+        if self.undoes_in_memory != is_in_memory {
+            let place = if is_in_memory { "MEMORY" } else { "FILE" };
+            self.db.pragma_update(None, "temp_store", place).map_err(|error| self.error(&error))?;
+            self.undoes_in_memory = is_in_memory;
+        }
         Ok(())
     }
 
