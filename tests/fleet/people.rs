@@ -95,6 +95,9 @@ fn the_stricter_of_the_old_terms_and_the_new_holds_and_the_lock_file_keeps_them(
         .exits(1)
         .says("expected a refusal, but it was held");
     test(json!([refund(120), refused("u", "already")])).exits(1).says("expected refusal `already`");
+    test(json!([refund(120), {"approve": 1, "refused": "", "stage": "check"}]))
+        .exits(2)
+        .says("`stage` cannot go with `refused`");
     test(json!([refund(1), approve("a", "held")]))
         .exits(1)
         .says("step 1: expected held")

@@ -164,13 +164,15 @@ impl Step {
                 if verbs.iter().filter(|verb| keys.contains_key(**verb)).count() != 1 {
                     return Err(NO_VERB.to_owned());
                 }
-                match (step.expect, &step.refused, &step.action) {
-                    (Some(_), None, _) | (None, Some(_), None) => Ok(Self::Gate(step)),
-                    (None, None, _) => Err("missing field `expect`".to_owned()),
-                    _ => {
-                        Err("`refused` takes the place of `expect`, in a step that decides a hold"
-                            .to_owned())
-                    }
+                let goes_with_refused = |key: &String| {
+                    ["refused", "by", "groups"].contains(&&**key) || verbs[1..].contains(&&**key)
+                };
+                match (&step.refused, keys.keys().find(|key| !goes_with_refused(key))) {
+                    (Some(_), Some(key)) => Err(format!(
+                        "`{key}` cannot go with `refused`, which is for a decision on a hold that does not count"
+                    )),
+                    (None, _) if step.expect.is_none() => Err("missing field `expect`".to_owned()),
+                    _ => Ok(Self::Gate(step)),
                 }
             }
         }
