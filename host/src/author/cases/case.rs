@@ -24,7 +24,7 @@ pub(crate) struct Case {
 }
 
 pub(super) enum Step {
-    Gate(AtGate),
+    Gate(Box<AtGate>),
     Run(RunAgent),
     Read(Query),
     Sql(Change),
@@ -172,7 +172,7 @@ impl Step {
                         "`{key}` cannot go with `refused`, which is for a decision on a hold that does not count"
                     )),
                     (None, _) if step.expect.is_none() => Err("missing field `expect`".to_owned()),
-                    _ => Ok(Self::Gate(step)),
+                    _ => Ok(Self::Gate(Box::new(step))),
                 }
             }
         }

@@ -125,7 +125,7 @@ impl Case {
                     self.now,
                 );
                 let approver = step.groups.iter().fold(approver, Approver::group);
-                let decided = match step {
+                let decided = match **step {
                     AtGate { approve: Some(_), .. } => host.approve(id, approver).await,
                     AtGate { deny: Some(_), .. } => host.deny(id, approver).await,
                     AtGate { confirm: Some(_), .. } => host.confirm(id, self.request("")).await,
