@@ -25,7 +25,6 @@ pub(crate) struct Manner {
     pub waited: Duration,
     /// It looks across all runs, and so would conflict with each. It excludes others of its kind,
     /// but it may see writes that commit while it runs.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub is_housekeeping: bool,
     pub is_retry: bool,
     /// Counts the times that a manifest has been loaded. What a connection has learnt of the
