@@ -49,7 +49,6 @@ pub struct Consents {
 }
 
 #[doc(hidden)]
-#[doc(hidden)]
 impl Consent {
     pub fn new(party: Party, by: String, group: Option<String>) -> Self {
         Self { party, by, group }
